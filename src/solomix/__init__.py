@@ -1,0 +1,1 @@
+"""Turn real recordings into clean, realistic training data for sound separation."""

@@ -1,0 +1,1 @@
+"""Decode, resample, measure, filter and synthesise sound."""

@@ -1,0 +1,27 @@
+"""The `solomix` command. Each sub-command imports its work only when it runs, so that help is quick."""
+
+import logging
+import sys
+
+import typer
+
+from solomix.errors import SolomixError
+
+app = typer.Typer(
+    help="Turn real recordings into clean, realistic training data for sound separation.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("solomix").setLevel(logging.INFO)
+    try:
+        app()
+    except SolomixError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error}. Check the path, its permissions and the free space, then run again.")

@@ -1,0 +1,1 @@
+"""The clip table, its readers, the ontology, splits and the bank."""

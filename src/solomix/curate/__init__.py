@@ -1,0 +1,1 @@
+"""Score a corpus, give verdicts and recover solo segments."""

@@ -1,0 +1,1 @@
+"""Judges: two descriptions in, the chances of far, same and close out."""

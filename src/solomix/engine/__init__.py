@@ -1,0 +1,1 @@
+"""Map a function over batches on every core, with progress."""

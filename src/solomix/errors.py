@@ -1,0 +1,20 @@
+"""The one error that users are meant to read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SolomixError(Exception):
+    """A fault in the input or the set-up. The message names the file, the cause and the fix."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Wrap the imports of an optional feature, so that a missing package gives the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SolomixError(
+            f"{purpose} needs the '{error.name}' package. "
+            f'In the solomix folder, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""Recipes, samplers, the renderer, the PyTorch dataset and the writer."""

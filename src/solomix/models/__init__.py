@@ -1,0 +1,1 @@
+"""Networks, and adapters to pretrained ones."""

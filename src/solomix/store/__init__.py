@@ -1,0 +1,1 @@
+"""Versioned tables, atomic writes, locks and the cache folder."""

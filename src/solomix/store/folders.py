@@ -1,0 +1,37 @@
+"""The cache folder, and the lock that keeps two commands out of one output folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from solomix.errors import SolomixError
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for things that can be made again. SOLOMIX_CACHE moves it."""
+    folder = Path(os.environ.get("SOLOMIX_CACHE") or platformdirs.user_cache_dir("solomix"), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Create `folder` and hold it. The system frees the lock if the process dies."""
+    if folder.exists() and not folder.is_dir():
+        raise SolomixError(f"{folder} is a file, but the output is a folder. Choose another path.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise SolomixError(
+            f"Another solomix command is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
