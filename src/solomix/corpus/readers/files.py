@@ -1,0 +1,110 @@
+"""Find audio files on disk, without opening any."""
+
+import os
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
+from solomix.engine.progress import log
+
+AUDIO_SUFFIXES = frozenset(
+    """
+    aac ac3 aif aifc aiff amr ape au bwf caf dts eac3 flac gsm m4a m4b mka mp2 mp3 mpc oga ogg opus rf64 shn snd
+    sph spx tta voc w64 wav wave weba wma wv
+    3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
+    """.split()  # noqa: SIM905
+)
+OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
+
+
+@dataclass
+class Listing:
+    audio_files: list[str] = field(default_factory=list)  # absolute, with forward slashes
+    marked_folders: list[Path] = field(default_factory=list)
+
+
+def list_audio(root: Path, marker_names: Collection[str]) -> Listing:
+    """The audio files at any depth under `root`, and the folders that hold one of `marker_names`."""
+    listing = Listing()
+    real_root = root.resolve()
+    # A link to a folder above the root would bring in everything beside the corpus.
+    visited = set(map(str, real_root.parents))
+    queue = deque([(root.as_posix(), str(real_root))])
+    while queue:
+        folder, real_folder = queue.popleft()
+        if real_folder in visited:
+            continue
+        visited.add(real_folder)
+        try:
+            with os.scandir(folder) as scan:
+                entries = {entry.name: entry for entry in scan if entry.name[0] != "."}
+            is_output = any(
+                name in entries and kind.matches(Path(folder, name)) for name, kind in OWN_OUTPUTS.items()
+            )
+        except OSError as error:
+            log.warning(f"{_printable(folder)} is left out, because it cannot be read: {error.strerror}.")
+            continue
+        if is_output and real_folder != str(real_root):
+            log.warning(f"{folder} is left out, because it is solomix's own output.")
+            continue
+        if any(name in entries for name in marker_names) and _printable(folder) == folder:
+            listing.marked_folders.append(Path(folder))
+        for name in sorted(entries):
+            entry, path = entries[name], f"{folder.rstrip('/')}/{name}"
+            if not entry.is_symlink():
+                if entry.is_dir():
+                    queue.appendleft((path, os.path.join(real_folder, name)))
+                elif is_audio_name(name) and entry.is_file():
+                    listing.audio_files.append(path)
+            elif os.path.isdir(path):
+                # Links wait until the end, so that a folder is known by its own name.
+                queue.append((path, os.path.realpath(path)))
+            elif is_audio_name(name):
+                listing.audio_files.append(path)
+
+    if misnamed := [_printable(path) for path in listing.audio_files if _printable(path) != path]:
+        log.warning(
+            f"Rename the files whose names are not UTF-8, as they cannot be read: {some_of(misnamed)}."
+        )
+        listing.audio_files = list(map(_printable, listing.audio_files))
+    return listing
+
+
+def is_audio_name(name: str) -> bool:
+    _, dot, suffix = name.rpartition(".")
+    return bool(dot) and suffix.lower() in AUDIO_SUFFIXES
+
+
+def real_paths(paths: Iterable[str]) -> list[str | None]:
+    """Each file's path with links followed, or None if it is missing. It lists each folder once."""
+
+    @cache
+    def plain_files(folder: str) -> tuple[str, set[str]]:
+        try:
+            with os.scandir(folder + "/") as scan:
+                names = {entry.name for entry in scan if entry.is_file(follow_symlinks=False)}
+            return _printable(Path(folder + "/").resolve().as_posix()), names
+        except (OSError, ValueError):
+            return folder, set()
+
+    def real_path(path: str) -> str | None:
+        folder, _, name = path.rpartition("/")
+        real_folder, names = plain_files(folder)
+        if name in names:
+            return f"{real_folder}/{name}"
+        return _printable(Path(path).resolve().as_posix()) if os.path.isfile(path) else None
+
+    return list(map(real_path, paths))
+
+
+def some_of(paths: Sequence[str]) -> str:
+    """For a message: the first few, and how many more there are."""
+    shown = ", ".join(f"'{path}'" for path in paths[:3])
+    return shown if len(paths) <= 3 else f"{shown} and {len(paths) - 3:,} more"
+
+
+def _printable(path: str) -> str:
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")

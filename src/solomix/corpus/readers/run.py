@@ -1,0 +1,27 @@
+"""A run of `solomix curate`, which stands for its solo clips and segments."""
+
+from pathlib import Path
+
+import polars as pl
+
+from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, stretch_id
+from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
+from solomix.errors import SolomixError
+
+
+def read_run(run: Path) -> pl.DataFrame:
+    clips = RUN_CLIPS.read(run / RUN_CLIPS_FILE)
+    # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
+    inherited = clips.select("clip_id", "split", "recording", "licence", "credit", "corpus")
+    segments = (
+        RUN_SEGMENTS.read(run / RUN_SEGMENTS_FILE)
+        .select("clip_id", "path", "start_s", "end_s")
+        .join(inherited, "clip_id", "left")
+        .with_columns(clip_id=stretch_id(pl.col("clip_id")))
+    )
+    singles = clips.filter(pl.col("verdict") == "single").drop(RUN_COLUMNS)
+    if singles.is_empty() and segments.is_empty():
+        raise SolomixError(
+            f"The run {run} has no solo clips or segments. See its report, or curate with a lower --threshold."
+        )
+    return as_clip_table(pl.concat([singles, segments], how="diagonal_relaxed"), run)

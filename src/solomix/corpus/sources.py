@@ -1,0 +1,132 @@
+"""Read any mix of folders, known corpora, manifests and runs into one clip table."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from solomix.corpus.readers.files import is_audio_name, real_paths, some_of
+from solomix.corpus.readers.folder import layout_at, read_folder
+from solomix.corpus.readers.manifest import read_manifest
+from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table
+from solomix.corpus.readers.run import read_run
+from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
+from solomix.engine.progress import log
+from solomix.errors import SolomixError
+from solomix.store.user_tables import TABLE_SUFFIXES
+
+REAL_PATH = "solomix_real_path"
+
+
+def read_sources(
+    sources: Sequence[str | Path], split: str | None = None, *, keep_absent: bool = False
+) -> pl.DataFrame:
+    """The clips of `sources`: source by source, each sorted by `clip_id`. No audio is opened.
+
+    `keep_absent` also gives the clips that a corpus lists but whose audio is not there, so that
+    metadata alone is enough to compare two corpora.
+    """
+    if not sources:
+        raise SolomixError("No source was given. Name a folder of audio, a corpus, a manifest or a run.")
+    tables: list[pl.DataFrame] = []
+    for source in [sources] if isinstance(sources, str | Path) else sources:
+        if source == "":
+            raise SolomixError("A source is an empty string. For the current folder, write '.'.")
+        path = Path(os.path.abspath(os.path.expanduser(source)))
+        try:
+            clips = _read_source(path, keep_absent).sort("clip_id", maintain_order=True)
+        except OSError as error:
+            raise SolomixError(
+                f"{error.filename} cannot be read: {error.strerror}. Check the path."
+            ) from None
+        clips = _locate_files(clips, path, keep_absent)
+        tables.append(_with_distinct_ids(clips, tables) if tables else clips)
+    try:
+        clips = pl.concat(tables, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise SolomixError(
+            f"Two sources have an extra column of one name but of different types: {error}. Rename one."
+        ) from None
+    return _without_repeats(clips if split is None else _select_split(clips, split)).drop(REAL_PATH)
+
+
+def _read_source(path: Path, keep_absent: bool) -> pl.DataFrame:
+    if not path.exists():
+        raise SolomixError(f"{path} does not exist. Check the path.")
+    if any("\ud800" <= character <= "\udfff" for character in str(path)):
+        raise SolomixError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it.")
+    if path.is_dir():
+        return read_run(path) if RUN_CLIPS.matches(path / RUN_CLIPS_FILE) else read_folder(path, keep_absent)
+    if is_audio_name(path.name):
+        return read_folder(path, keep_absent)
+    if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(path):
+        return read_run(path.parent)
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise SolomixError(
+            f"{path} is not named like audio or like a manifest ({', '.join(TABLE_SUFFIXES)}). "
+            "If it is an archive, unpack it and give the folder."
+        )
+    for root in path.parents[:2]:
+        layout = layout_at(root)
+        if layout and any(path.is_relative_to(root / marker) for marker in layout.markers):
+            raise SolomixError(
+                f"{path} is part of {layout.name}. Give the folder {root}, and a --split if needed."
+            )
+    return as_clip_table(read_manifest(path), path.parent)
+
+
+def _locate_files(clips: pl.DataFrame, source: Path, keep_absent: bool) -> pl.DataFrame:
+    if clips.is_empty():
+        raise SolomixError(f"No audio files were found in {source}. Check the path, and unpack any archives.")
+    located = pl.Series(REAL_PATH, real_paths(clips["path"].to_list()), pl.String)
+    missing = clips["path"].filter(located.is_null()).to_list()
+    if len(missing) == len(clips) and not keep_absent:
+        raise SolomixError(
+            f"None of the files that {source} names exists: {some_of(missing)}. A manifest's relative paths "
+            "start from its own folder. If a run's audio has moved, curate it again."
+        )
+    if missing and not keep_absent:
+        log.warning(
+            f"{source}: the files of {len(missing):,} of {len(clips):,} clips are missing, and will count as "
+            f"unreadable: {some_of(missing)}."
+        )
+    return clips.with_columns(located.fill_null(clips["path"]))
+
+
+def _with_distinct_ids(clips: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Put the source's position before its ids. Unlike a folder's name or contents, it survives changes."""
+    position = len(earlier) + 1
+    # A run that was made from several sources already has such prefixes.
+    while any(table["clip_id"].str.starts_with(f"{position}:").any() for table in earlier):
+        position += 1
+    return clips.with_columns(
+        clip_id=f"{position}:" + pl.col("clip_id"),
+        recording=pl.col("recording").str.replace(f"^{OWN_RECORDING}", f"{OWN_RECORDING}{position}:"),
+    )
+
+
+def _select_split(clips: pl.DataFrame, split: str) -> pl.DataFrame:
+    names = clips["split"].drop_nulls().unique().sort().to_list()
+    corpora = ", ".join(clips["corpus"].unique(maintain_order=True))
+    if split not in names:
+        fix = f"Choose one of: {', '.join(names)}." if names else "It has no splits, so leave out --split."
+        raise SolomixError(f"There is no split '{split}' among the clips found in {corpora}. {fix}")
+    selected = clips.filter(pl.col("split") == split)
+    unmatched = clips.filter(
+        pl.col("split").is_null() | ~pl.col("corpus").is_in(selected["corpus"].implode())
+    )
+    for corpus, count in unmatched.group_by("corpus", maintain_order=True).len().iter_rows():
+        log.warning(f"{corpus}: {count:,} of the clips have no split '{split}' to be in, and are left out.")
+    return selected
+
+
+def _without_repeats(clips: pl.DataFrame) -> pl.DataFrame:
+    """Keep one row for a file reached twice: the first that is not through a link, or else the first."""
+    if not clips[REAL_PATH].is_duplicated().any():
+        return clips
+    clip = (REAL_PATH, "start_s", "end_s")
+    is_kept = pl.int_range(pl.len()).over(clip) == (pl.col("path") != pl.col(REAL_PATH)).arg_min().over(clip)
+    if repeats := clips.filter(~is_kept)["path"].to_list():
+        log.warning(f"Some files were reached twice, and are read once: {some_of(repeats)}.")
+    return clips.filter(is_kept)
