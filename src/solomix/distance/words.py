@@ -1,0 +1,59 @@
+"""The words of a label, a file name or a caption."""
+
+import re
+from functools import cache
+
+import snowballstemmer
+
+IDENTIFIER = re.compile(
+    r"""(?<![^\W_])(?:
+        [\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}  # a UUID
+        | (?=[\da-f]*\d[a-f])[\da-f]{7,}           # a hash, but not "cafe001"
+        | [^\W_]*\d[a-z]{1,2}\d[^\W_]*             # digits and letters interleaved
+    )(?![^\W_])""",
+    re.IGNORECASE | re.VERBOSE,
+)
+CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+WORD = re.compile(r"[^\W\d_]+")
+# Too short, or without a vowel: a recorder's prefix, such as DR or DSC.
+ABBREVIATION = re.compile(r"(?!(?:ac|bd|dj|dnb|dtmf|ox|pc|tts|tv)$)(?:[a-z]{1,2}|[b-df-hj-np-tv-xz]+)")
+
+GRAMMAR_WORDS = frozenset(
+    WORD.findall("""
+    a after an and are as at be been before being by down etc for from has have in into is it its of off on
+    onto or out over s some that the then there this to up very was were while whilst with
+    """)
+)
+# What recorders, editors and people call a file when they do not say what is in it.
+FILE_WORDS = frozenset(
+    WORD.findall("""
+    aac aif aiff aud audio batch bit capture category channel chunk class clean clip copy data dataset
+    default demo dev download edit eval example export file final flac fold folder gopr img input label
+    master media memo misc miscellaneous mix mixture mono nan new none null ogg other output part raw rec
+    record recording sample seg segment session sound source split ste stem stereo take tascam temp test
+    track trim unknown unlabeled unlabelled unnamed unsorted untitled val valid validation various version
+    vid video wav whatsapp zoom
+    """)
+)
+
+
+def words_of(description: str) -> list[str]:
+    """Lower-case words, without numbers and ids: "DogBark_01" gives dog and bark."""
+    return WORD.findall(CAMEL_HUMP.sub(" ", IDENTIFIER.sub(" ", description)).casefold())
+
+
+def is_telling(word: str) -> bool:
+    """Whether a word could say what a sound is."""
+    is_file_word = word in FILE_WORDS or word.removesuffix("s") in FILE_WORDS
+    return not (is_file_word or word in GRAMMAR_WORDS or ABBREVIATION.fullmatch(word))
+
+
+def has_meaning(description: str) -> bool:
+    """False for "12345", "rec_0001", "ZOOM0012", "untitled", a hash and their like."""
+    return any(map(is_telling, words_of(description)))
+
+
+@cache
+def stem(word: str) -> str:
+    # A stemmer keeps state while it works, so threads cannot share one.
+    return snowballstemmer.stemmer("english").stemWord(word)

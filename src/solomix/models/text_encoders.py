@@ -1,0 +1,86 @@
+"""Sentence encoders: texts in, unit-length vectors out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from solomix.errors import needs_extra
+from solomix.models.hub import fetching, fingerprint, hub_file
+
+MINILM_ID = "Xenova/all-MiniLM-L6-v2"
+MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+CLAP_ID = "laion/clap-htsat-unfused"
+
+
+class TextEncoder(Protocol):
+    """Loads its model on first use. Each text runs alone, so its vector never depends on the others."""
+
+    identity: str  # changes whenever the vectors could
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, width) float32."""
+
+
+class MiniLmEncoder:
+    """all-MiniLM-L6-v2 on ONNX Runtime, with no PyTorch."""
+
+    identity = f"{MINILM_ID}@{MINILM_REVISION}"
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        tokenizer, session = self._model
+        vectors = []
+        for text in texts:
+            ids = np.array([tokenizer.encode(text).ids], np.int64)
+            inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+            vectors.append(session.run(None, inputs)[0][0].mean(axis=0))
+        return _unit_length(vectors)
+
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # no thread pool is left behind to break a later fork
+        with fetching(MINILM_ID):
+            tokenizer = Tokenizer.from_file(hub_file(MINILM_ID, "tokenizer.json", MINILM_REVISION))
+            weights = hub_file(MINILM_ID, "onnx/model.onnx", MINILM_REVISION)
+            session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        tokenizer.no_padding()
+        return tokenizer, session
+
+
+class ClapEncoder:
+    """The text half of a CLAP model, through transformers."""
+
+    def __init__(self, model: str = CLAP_ID) -> None:
+        self.model = model
+        self.identity = fingerprint(model)
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        tokenizer, network = self._model
+        longest = network.config.max_position_embeddings - 2  # RoBERTa's positions start at 2
+        tokens = [tokenizer(text, truncation=True, max_length=longest, return_tensors="pt") for text in texts]
+        return _unit_length([network(one["input_ids"]).text_embeds[0].numpy() for one in tokens])
+
+    @cached_property
+    def _model(self) -> tuple[Any, Any]:
+        with needs_extra("llm", "CLAP's text encoder"):
+            import torch
+            import transformers
+
+        with fetching(self.model):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
+            kind: Any = transformers.ClapTextModelWithProjection
+            network, loading = kind.from_pretrained(
+                self.model, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+            )
+            if loading["missing_keys"]:
+                raise ValueError("it lacks the weights of CLAP's text encoder.")
+        return tokenizer, network.requires_grad_(False)
+
+
+def _unit_length(vectors: Sequence[np.ndarray]) -> np.ndarray:
+    return np.stack([vector / np.linalg.norm(vector) for vector in vectors])
