@@ -48,7 +48,7 @@ def read_sources(
         raise SolomixError(
             f"Two sources have an extra column of one name but of different types: {error}. Rename one."
         ) from None
-    return _without_repeats(clips if split is None else _select_split(clips, split)).drop(REAL_PATH)
+    return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 
 
 def _read_source(path: Path, keep_absent: bool) -> pl.DataFrame:

@@ -12,8 +12,8 @@ from solomix.engine.progress import log
 
 AUDIO_SUFFIXES = frozenset(
     """
-    aac ac3 aif aifc aiff amr ape au bwf caf dts eac3 flac gsm m4a m4b mka mp2 mp3 mpc oga ogg opus rf64 shn snd
-    sph spx tta voc w64 wav wave weba wma wv
+    aac ac3 aif aifc aiff amr ape au bwf caf dts eac3 flac gsm m4a m4b mka mp2 mp3 mpc oga ogg opus rf64 shn
+    snd sph spx tta voc w64 wav wave weba wma wv
     3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
     """.split()  # noqa: SIM905
 )

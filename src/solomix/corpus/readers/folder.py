@@ -33,7 +33,7 @@ def read_folder(source: Path, keep_absent: bool) -> pl.DataFrame:
     root = source if source.is_dir() else source.parent
     # Deepest first, so that a corpus inside another keeps its own files.
     folders = sorted(listing.marked_folders, key=lambda folder: (-len(folder.parts), folder))
-    described = [(folder, listed) for folder in folders if (listed := _listed_clips(folder)) is not None]
+    described = [(folder, corpus) for folder in folders if (corpus := _listed_clips(folder))]
     if source not in dict(described) and (enclosing := _enclosing_corpus(source)):
         described.append(enclosing)
         root = enclosing[0]

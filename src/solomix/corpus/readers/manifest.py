@@ -44,6 +44,8 @@ def read_manifest(path: Path) -> pl.DataFrame:
         labels=_text_lists(rows, "labels", path, separator=";"),
         captions=_text_lists(rows, "captions", path),
     )
+    if "split" in rows.columns:
+        rows = rows.with_columns(pl.col("split").str.to_lowercase())
     return _merge_repeats(rows, path)
 
 
@@ -90,7 +92,7 @@ def _stretches(rows: pl.DataFrame, manifest: Path) -> tuple[pl.Series, pl.Series
     if is_bad.any():
         row = is_bad.arg_true()[0]
         raise SolomixError(
-            f"{manifest}, data row {row + 1}: start_s is {start_s[row]} and end_s is {end_s[row] or 'empty or 0'}. "
+            f"{manifest}, data row {row + 1}: start_s is {start_s[row]} and end_s is {end_s[row]}. "
             "Give seconds with 0 <= start_s < end_s, or leave both empty for the whole file."
         )
     return start_s, end_s

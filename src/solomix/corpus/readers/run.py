@@ -22,6 +22,6 @@ def read_run(run: Path) -> pl.DataFrame:
     singles = clips.filter(pl.col("verdict") == "single").drop(RUN_COLUMNS)
     if singles.is_empty() and segments.is_empty():
         raise SolomixError(
-            f"The run {run} has no solo clips or segments. See its report, or curate with a lower --threshold."
+            f"The run {run} has no solo clips or segments. See its report, or try a lower --threshold."
         )
     return as_clip_table(pl.concat([singles, segments], how="diagonal_relaxed"), run)
