@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from solomix.cli import curate, demo, judge, mix, train
 from solomix.errors import SolomixError
 
 app = typer.Typer(
@@ -14,6 +15,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
+app.command()(curate.curate)
+app.command()(mix.mix)
+app.command()(judge.judge)
+app.add_typer(train.app, name="train")
 
 
 def main() -> None:

@@ -18,10 +18,14 @@ from solomix.store.user_tables import TABLE_SUFFIXES
 
 REAL_PATH = "solomix_real_path"
 
+Sources = str | Path | Sequence[str | Path]
 
-def read_sources(
-    sources: Sequence[str | Path], split: str | None = None, *, keep_absent: bool = False
-) -> pl.DataFrame:
+
+def as_sources(sources: Sources) -> list[str | Path]:
+    return [sources] if isinstance(sources, str | Path) else list(sources)
+
+
+def read_sources(sources: Sources, split: str | None = None, *, keep_absent: bool = False) -> pl.DataFrame:
     """The clips of `sources`: source by source, each sorted by `clip_id`. No audio is opened.
 
     `keep_absent` also gives the clips that a corpus lists but whose audio is not there, so that
@@ -30,7 +34,7 @@ def read_sources(
     if not sources:
         raise SolomixError("No source was given. Name a folder of audio, a corpus, a manifest or a run.")
     tables: list[pl.DataFrame] = []
-    for source in [sources] if isinstance(sources, str | Path) else sources:
+    for source in as_sources(sources):
         if source == "":
             raise SolomixError("A source is an empty string. For the current folder, write '.'.")
         path = Path(os.path.abspath(os.path.expanduser(source)))

@@ -7,18 +7,18 @@ from solomix.store.tables import TableFormat
 # A manifest's other columns follow these.
 CLIP_SCHEMA = pl.Schema(
     {
-        "clip_id": pl.String,  # unique, and unchanged when the corpus moves
-        "path": pl.String,  # absolute
-        "start_s": pl.Float64,  # with end_s, the stretch of the file; null for all of it
-        "end_s": pl.Float64,
-        "label": pl.String,  # null when nobody has said what the sound is
-        "labels": pl.List(pl.String),
-        "captions": pl.List(pl.String),
-        "split": pl.String,
-        "recording": pl.String,  # shared by clips cut from one recording, such as "freesound:1234"
-        "licence": pl.String,
-        "credit": pl.String,
-        "corpus": pl.String,
+        "clip_id": pl.String(),  # unique, and unchanged when the corpus moves
+        "path": pl.String(),  # absolute
+        "start_s": pl.Float64(),  # with end_s, the stretch of the file; null for all of it
+        "end_s": pl.Float64(),
+        "label": pl.String(),  # null when nobody has said what the sound is
+        "labels": pl.List(pl.String()),
+        "captions": pl.List(pl.String()),
+        "split": pl.String(),
+        "recording": pl.String(),  # shared by clips cut from one recording, such as "freesound:1234"
+        "licence": pl.String(),
+        "credit": pl.String(),
+        "corpus": pl.String(),
     }
 )
 

@@ -1,7 +1,7 @@
 """Run a function over batches in worker processes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
@@ -20,22 +20,28 @@ def map_batches(
     title: str,
     workers: int | None = None,
     ordered: bool = True,
+    threads: bool = False,
 ) -> Iterator[Result]:
     """Yield `work(batch)` for each batch, on every core unless `workers` says otherwise.
 
     Each worker computes on one thread, so that a result never depends on how many there are.
+    `threads` suits work that mostly waits for the disk, and shares `work` instead of copying it.
     """
     if workers is not None and workers < 1:
         raise SolomixError(f"The number of workers must be 1 or more, not {workers}.")
     if not batches:
         return
-    pool = joblib.Parallel(
-        n_jobs=min(workers or joblib.cpu_count(), len(batches)),
-        return_as="generator" if ordered else "generator_unordered",
-        batch_size=1,
-        max_nbytes=None,
+    backend: dict[str, Any] = (
+        {"backend": "threading"} if threads else {"backend": "loky", "inner_max_num_threads": 1}
     )
-    with progress_bar(title, sum(map(len, batches))) as advance:
+    with joblib.parallel_config(**backend):
+        pool = joblib.Parallel(
+            n_jobs=min(workers or joblib.cpu_count(), len(batches)),
+            return_as="generator" if ordered else "generator_unordered",
+            batch_size=1,
+            max_nbytes=None,
+        )
+    with threadpool_limits(1), progress_bar(title, sum(map(len, batches))) as advance:
         try:
             for count, result in pool(joblib.delayed(_run)(work, batch) for batch in batches):
                 advance(count)
@@ -48,8 +54,7 @@ def map_batches(
 
 
 def _run(work: Callable[[Sequence[Item]], Result], batch: Sequence[Item]) -> tuple[int, Result]:
-    with threadpool_limits(1):
-        return len(batch), work(batch)
+    return len(batch), work(batch)
 
 
 def in_batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:

@@ -66,7 +66,7 @@ class LocalLlm:
         if network.config.is_encoder_decoder or not start:
             return None
         output = network.base_model(torch.tensor([start], device=network.device), use_cache=True)
-        cache = output.get("past_key_values")
+        cache = output.get("cache")
         is_plain = {type(layer) for layer in getattr(cache, "layers", ())} == {DynamicLayer}
         return cache if is_plain else None
 
@@ -77,8 +77,8 @@ class LocalLlm:
         tokens = torch.tensor(prompts, device=network.device)
         options: dict[str, Any] = {"attention_mask": torch.ones_like(tokens)}
         if shared is not None:
-            options["past_key_values"] = copy.deepcopy(shared)
-            options["past_key_values"].batch_repeat_interleave(len(prompts))
+            options["cache"] = copy.deepcopy(shared)
+            options["cache"].batch_repeat_interleave(len(prompts))
         return network.generate(tokens, **options)
 
     @cached_property

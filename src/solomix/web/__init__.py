@@ -1,1 +1,3 @@
 """Reports that open without a server."""
+
+REPORT_FILE = "report.html"

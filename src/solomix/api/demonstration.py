@@ -1,0 +1,47 @@
+"""The whole path on synthesised sounds, for someone with no audio at hand."""
+
+from pathlib import Path
+
+import numpy as np
+
+from solomix.api.curating import curate
+from solomix.api.mixtures import mix
+from solomix.audio import synthesis
+from solomix.audio.encode import write_wav
+from solomix.corpus.synthetic import write_voices
+from solomix.curation.run import Run
+from solomix.errors import SolomixError
+from solomix.mixing.mixer import Mixer
+from solomix.mixing.writer import MixtureSet
+from solomix.store.atomic import atomic_path
+
+MARKER = ".solomix-demo"
+CLEAN_TAKES = 5
+SPOILED_CLIPS = 40
+SEED = 2_027  # not one that the bundled detector trained with
+
+
+def demo(out: str | Path = "solomix-demo") -> tuple[Run, MixtureSet]:
+    """Synthesise a corpus where about half the clips hold a second sound, curate it, and mix the rest."""
+    out = Path(out).expanduser()
+    if not (out / MARKER).exists():
+        if out.exists() and (out.is_file() or any(out.iterdir())):
+            raise SolomixError(f"{out} is not empty. Choose another --out for the demo.")
+        out.mkdir(parents=True, exist_ok=True)
+        (out / MARKER).touch()
+    if not (out / "sounds").exists():
+        with atomic_path(out / "sounds") as draft:
+            _write_corpus(draft)
+    run = curate(out / "sounds", out / "run")
+    return run, mix(run.folder, out / "mixtures", count=24)
+
+
+def _write_corpus(folder: Path) -> None:
+    write_voices(
+        folder, [label for label in synthesis.VOICES if label != synthesis.NOISE_FLOOR], CLEAN_TAKES, SEED
+    )
+    spoiler = Mixer(folder, seconds=8, seed=SEED, length=SPOILED_CLIPS, strategy="random", gamma_db=10)
+    for index, made in enumerate(spoiler):
+        label, other = made.captions
+        write_wav(folder / str(label) / f"{index:03d}-with-{other}.wav", made.mixture, made.recipe.rate_hz)
+    write_wav(folder / "bell" / "silent.wav", np.zeros(16_000, np.int16), 16_000)

@@ -1,0 +1,27 @@
+"""Write a set of mixtures to disk."""
+
+from pathlib import Path
+from typing import Any
+
+from solomix.api.outputs import checked_output
+from solomix.corpus.sources import Sources, as_sources
+from solomix.corpus.table import MIXTURES, MIXTURES_FILE
+from solomix.mixing.mixer import Mixer
+from solomix.mixing.writer import MixtureSet, write_mixtures
+from solomix.store.folders import exclusive
+from solomix.web.mixtures_report import write_mixtures_report
+
+
+def mix(
+    sources: Sources, out: str | Path, count: int, *, workers: int | None = None, **options: Any
+) -> MixtureSet:
+    """Write the first `count` mixtures of `Mixer(sources, **options)`, their stems, their table and a report.
+
+    Mixtures that `out` already holds are not made again, so a set resumes and can grow.
+    """
+    out = checked_output(out, as_sources(sources), {MIXTURES_FILE: MIXTURES})
+    mixer = Mixer(sources, length=count, workers=workers, **options)
+    with exclusive(out):
+        mixtures = write_mixtures(mixer, out, workers)
+        write_mixtures_report(mixtures)
+    return mixtures

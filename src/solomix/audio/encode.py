@@ -1,0 +1,14 @@
+"""Write audio files."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.io import wavfile
+
+from solomix.store.atomic import atomic_path
+
+
+def write_wav(path: Path, audio: np.ndarray, rate_hz: int) -> None:
+    """Write samples atomically, in their own type. Unlike libsndfile, SciPy puts no date in the file."""
+    with atomic_path(path) as draft:
+        wavfile.write(draft, rate_hz, audio)

@@ -1,0 +1,48 @@
+"""Say at once, and with the ways out, when a corpus cannot be mixed as asked."""
+
+import polars as pl
+
+from solomix.distance.judge import Answers
+from solomix.engine.progress import log
+from solomix.errors import SolomixError
+from solomix.mixing.cast import descriptions_of
+from solomix.mixing.options import MixOptions
+
+
+def check_variety(clips: pl.DataFrame, options: MixOptions, source: str) -> None:
+    needed, events = options.source_range[1], clips.filter(~pl.col("is_background"))
+    if (recordings := events["recording"].n_unique()) < needed:
+        raise SolomixError(
+            f"{source} has sound from {recordings} recording(s), and a mixture needs {needed} different "
+            "ones. Add recordings, or lower --num-sources."
+        )
+    labels = events["label"].drop_nulls().str.to_lowercase().unique().sort().to_list()
+    if len(labels) + events["label"].null_count() < needed and not options.allow_same_label:
+        raise SolomixError(
+            f"{source} has sound of {len(labels)} class(es) ({', '.join(labels)}), and a mixture needs "
+            f"{needed} different ones. Add classes, lower --num-sources, or pass --allow-same-label."
+        )
+    if options.absent_share and not descriptions_of(events).list.len().any():
+        raise SolomixError(f"{source} has no labels or captions to query. Add them, or drop --absent-share.")
+
+
+def check_known(clips: pl.DataFrame, descriptions: list[str], answers: Answers, source: str) -> None:
+    """Mixing is not distance-aware unless the judge understands most of the labels."""
+    texts = descriptions_of(clips.filter(~pl.col("is_background")))
+    known = pl.Series(descriptions, dtype=pl.String).filter(pl.Series(answers.known, dtype=pl.Boolean))
+    is_described = texts.list.len() > 0
+    unknown = texts.filter(is_described & ~texts.list.eval(pl.element().is_in(known.implode())).list.any())
+    examples = ", ".join(map(repr, unknown.list.first().unique(maintain_order=True).head(3)))
+    labels = f"the labels of {len(unknown):,} clips, such as {examples}"
+    if 2 * len(unknown) >= is_described.sum():
+        raise SolomixError(
+            f"{source}: the judge cannot tell a sound's distance from {labels if examples else 'no label'}. "
+            "Name each sub-folder after its sound, give labels or captions in a manifest, give your own "
+            "table with --judge, or use --strategy random."
+        )
+    if len(unknown):
+        log.warning(f"The judge does not know {labels}. They get random levels.")
+    if unlabelled := (~is_described).sum():
+        log.warning(
+            f"{unlabelled:,} clips or segments have no label. They are never the base, and get random levels."
+        )

@@ -1,0 +1,158 @@
+"""FSD50K-Solo's training examples: a target alone, and the same target with interference."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.random import Generator
+
+from solomix.audio.effects import Effect, Equaliser, Fade, Loop, Speed
+from solomix.audio.rooms import Room
+from solomix.audio.synthesis import log_uniform
+from solomix.corpus.bank import Bank
+from solomix.errors import SolomixError
+from solomix.mixing.recipe import Recipe, Stem
+
+SNR_RANGE_DB = (-10.0, 15.0)
+TARGET_RANGE_S = (1.0, 10.0)
+LONG_TARGET_RANGE_S = (10.0, 30.0)
+# The paper's four conditions, as (interfering events, whether there is a background).
+CONDITIONS = ((1, False), (2, False), (0, True), (1, True))
+ENERGETIC_WINDOWS = 5
+MAX_DRAWS = 200
+
+
+class SoloExample(NamedTuple):
+    recipe: Recipe
+    source_of_stem: tuple[int, ...]  # 0 for the target's repeats, then 1 and up; -1 for the noise floor
+    target_row: int
+
+
+class SoloSampler:
+    """A pure function from (seed, index) to an example.
+
+    `clips` has a row for each of the bank's, with a weight for each role: `as_target`, `as_interferer`,
+    `as_background` and `as_noise_floor`. With `augment`, examples go past the paper's protocol: rooms,
+    filters, speed, a faint noise floor, and second sources that come before or after the target.
+    """
+
+    def __init__(self, bank: Bank, clips: pl.DataFrame, seed: int, augment: bool) -> None:
+        self.bank, self.seed, self.augment = bank, seed, augment
+        roles = ("target", "interferer", "background", "noise_floor")
+        self.cumulative = {role: clips[f"as_{role}"].cum_sum().to_numpy() for role in roles}
+        self.words = [set(re.findall(r"[^\W\d_]{3,}", (label or "").lower())) for label in clips["label"]]
+        self.recordings = clips["recording"].to_list()
+
+    def __call__(self, index: int) -> SoloExample:
+        rng = np.random.default_rng([self.seed, index])
+        target = self._draw(rng, "target", [])
+        augment = self.augment and rng.random() < 0.75
+        room = self._room(rng, 0.35) if augment else None
+        is_long = augment and rng.random() < 0.03
+        wanted = round(rng.uniform(*(LONG_TARGET_RANGE_S if is_long else TARGET_RANGE_S)) * self.bank.rate_hz)
+        stems, window = self._target(rng, target, wanted, room, augment, repeat=is_long or rng.random() < 0.4)
+        sources, rows = [0] * len(stems), [target]
+
+        events, has_background = CONDITIONS[rng.integers(len(CONDITIONS))]
+        if augment and rng.random() < 0.3:
+            events, has_background = 1, False  # the hardest condition, and the commonest in real clips
+        level_db = -rng.uniform(*SNR_RANGE_DB) + 10 * np.log10(len(stems) / (events + has_background))
+        for role in ["interferer"] * events + ["background"] * has_background:
+            rows.append(self._draw(rng, role, rows))
+            effects = (
+                self._effects(rng, room if rng.random() < 0.7 else self._room(rng, 0.4)) if augment else ()
+            )
+            if role == "background":
+                stem = self._bed(rng, rows[-1], window, effects)
+            else:
+                stem, length = self._event(rng, rows[-1], window, effects)
+                stem = stem._replace(onset_sample=int(rng.integers(max(0, window - length) + 1)))
+            stems.append(stem._replace(level_db=float(level_db + (rng.normal(-1, 3) if augment else 0))))
+            sources.append(len(rows) - 1)
+
+        if augment and rng.random() < 0.4 and self.cumulative["noise_floor"][-1]:
+            floor = self._bed(rng, self._draw(rng, "noise_floor", []), window, ())
+            stems.append(floor._replace(level_db=-rng.uniform(24, 50)))
+            sources.append(-1)
+        return SoloExample(Recipe(tuple(stems), window, self.bank.rate_hz, "window"), tuple(sources), target)
+
+    def _target(
+        self, rng: Generator, row: int, wanted: int, room: Room | None, augment: bool, repeat: bool
+    ) -> tuple[list[Stem], int]:
+        """The target's stems, and the length of the example."""
+        effects = self._effects(rng, room) if augment else ()
+        stem, length = self._event(rng, row, wanted, effects)
+        if not augment:
+            return [stem], length
+        rate_hz = self.bank.rate_hz
+        # Margins leave room for a second source that does not overlap the target.
+        before, after = (round(rng.uniform(0, 2) * rate_hz) * (rng.random() < 0.2) for _ in range(2))
+        stems, end = [stem._replace(onset_sample=before)], before + length
+        gap_s = log_uniform(rng, 0.02, 1.5)
+        for _ in range(
+            rng.integers(1, 4) + 2 * (wanted // rate_hz > 10) + (length < rate_hz) if repeat else 0
+        ):
+            onset = end + round(gap_s * rng.lognormal(0, 0.4) * rate_hz)
+            if onset + length // 2 > wanted:
+                break
+            # No two barks are the same.
+            varied = (Speed(rng.lognormal(0, 0.04)), *effects) if rng.random() < 0.7 else effects
+            stems.append(stem._replace(onset_sample=onset, level_db=rng.normal(0, 3), effects=varied))
+            end = onset + length
+        tail = round(room.rt60_s * rate_hz / 2) if room else 0
+        return stems, max(min(end + tail, wanted + before) + after, round(rng.uniform(0.5, 1.2) * rate_hz))
+
+    def _event(self, rng: Generator, row: int, wanted: int, effects: tuple[Effect, ...]) -> tuple[Stem, int]:
+        """One of a clip's five most energetic windows, and how long it lasts after `effects`."""
+        size, powers = self.bank.block_samples, self.bank.powers[self.bank.blocks(row)]
+        speed = effects[0].factor if effects and isinstance(effects[0], Speed) else 1.0
+        count = max(1, min(len(powers), int(wanted * speed) // size))
+        energy = np.concatenate([[0], np.cumsum(powers, dtype=np.float64)])
+        starts = np.append(np.arange(0, len(powers) - count, 5), len(powers) - count)
+        energies = energy[starts + count] - energy[starts]
+        best = np.argsort(-energies, kind="stable")[: min(ENERGETIC_WINDOWS, np.count_nonzero(energies) or 1)]
+        start = self.bank.lead_samples[row] + int(starts[rng.choice(best)]) * size
+        return Stem(self.bank.clip_ids[row], start, count * size, 0, 0.0, effects), round(
+            count * size / speed
+        )
+
+    def _bed(self, rng: Generator, row: int, window: int, effects: tuple[Effect, ...]) -> Stem:
+        size, active = self.bank.block_samples, self.bank.active[self.bank.blocks(row)]
+        count = min(len(active), round(1.4 * window) // size + 1)
+        first = min(int(rng.choice(np.flatnonzero(active))), len(active) - count)
+        steady = tuple(effect for effect in effects if not isinstance(effect, Room | Fade))
+        start = self.bank.lead_samples[row] + first * size
+        return Stem(self.bank.clip_ids[row], start, count * size, 0, 0.0, (*steady, Loop(window)))
+
+    def _effects(self, rng: Generator, room: Room | None) -> tuple[Effect, ...]:
+        effects: list[Effect] = []
+        if rng.random() < 0.7:
+            effects.append(Speed(log_uniform(rng, 0.72, 1.4)))
+        if rng.random() < 0.5:
+            effects.append(Fade(round(log_uniform(rng, 0.002, 0.05) * self.bank.rate_hz)))
+        if rng.random() < 0.6:
+            effects.append(Equaliser(tuple(rng.normal(0, 5, rng.integers(3, 9)).tolist())))
+        if room:
+            distance_db = room.direct_to_reverberant_db + rng.normal(0, 3)
+            effects.append(Room(room.rt60_s, distance_db, int(rng.integers(1 << 31))))
+        return tuple(effects)
+
+    def _room(self, rng: Generator, chance: float) -> Room | None:
+        return Room(log_uniform(rng, 0.15, 1.3), rng.uniform(-3, 16), 0) if rng.random() < chance else None
+
+    def _draw(self, rng: Generator, role: str, others: Sequence[int]) -> int:
+        """A clip that shares neither a recording nor a word of its label with `others`."""
+        cumulative = self.cumulative[role]
+        for _ in range(MAX_DRAWS if cumulative[-1] else 0):
+            row = int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
+            if all(
+                self.recordings[row] != self.recordings[other]
+                and self.words[row].isdisjoint(self.words[other])
+                for other in others
+            ):
+                return row
+        raise SolomixError(
+            f"No clip can serve as the {role}. Give sources with more recordings and more labels."
+        )

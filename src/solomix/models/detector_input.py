@@ -1,0 +1,21 @@
+"""What the detector hears: the same in training and in use, and the same however the sound was saved."""
+
+import numpy as np
+
+from solomix.audio import levels, spectrogram
+
+BANDS = 64
+HOPS_PER_FRAME = 4  # the network gives a score every 80 ms
+FRAME_SAMPLES = HOPS_PER_FRAME * spectrogram.HOP_SAMPLES
+FRAME_S = FRAME_SAMPLES / spectrogram.RATE_HZ
+
+
+def heard_span(audio: np.ndarray) -> slice:
+    """The audio without the silence around it, which may rest at a constant offset."""
+    offset = np.median(audio[:: 1 + len(audio) // 512])
+    return levels.sounding_span(audio - offset)
+
+
+def band_power(audio: np.ndarray) -> np.ndarray:
+    """(hops, BANDS), filled with silence to a whole number of frames."""
+    return spectrogram.mel_power(levels.as_blocks(audio - audio.mean(), FRAME_SAMPLES).ravel(), BANDS)

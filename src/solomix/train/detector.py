@@ -1,0 +1,89 @@
+"""Train a detector, calibrate it, and write it as one ONNX file with its credits."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+from torch import Tensor, nn
+
+from solomix.models.detector import DETECTOR_VERSION, METADATA_KEY, MODEL_FILE
+from solomix.models.detector_input import BANDS, HOPS_PER_FRAME
+from solomix.store.atomic import atomic_path
+from solomix.store.folders import exclusive
+from solomix.store.user_tables import write_user_csv
+from solomix.train.detector_clips import prepare_clips
+from solomix.train.detector_config import DetectorConfig
+from solomix.train.detector_task import DetectorTask, blended
+from solomix.train.loop import fit
+
+
+class Calibrated(nn.Module):
+    """One clip's (frames, HOPS_PER_FRAME, BANDS) in; its chance of one source, and each frame's, out."""
+
+    def __init__(self, network: nn.Module, teacher_weight: float, slope: float, offset: float) -> None:
+        super().__init__()
+        self.network, self.teacher_weight, self.slope, self.offset = network, teacher_weight, slope, offset
+
+    def forward(self, level: Tensor) -> tuple[Tensor, Tensor]:
+        clip, frames = self.network(level.reshape(1, -1, BANDS), torch.ones_like(level[None, :, 0, 0]))
+        logit = self.slope * blended(clip, self.teacher_weight) + self.offset
+        return logit.sigmoid(), frames[0, :, 0].sigmoid()
+
+
+def train_detector(sources: Sequence[str | Path], config: DetectorConfig, out: Path) -> dict[str, Any]:
+    """Returns what the model file says of itself."""
+    with exclusive(out):
+        bank, clips = prepare_clips(sources, config, out / "sounds")
+        settings = dataclasses.asdict(config) | {
+            "clips": hashlib.sha256(repr(bank.clip_ids).encode()).hexdigest()
+        }
+        with threadpool_limits(1, "blas"):  # NumPy's idle threads would spin against PyTorch's
+            task = DetectorTask(bank, clips, config)
+            network = fit(task, config.schedule, out / "checkpoint.safetensors", settings)
+        with torch.inference_mode():
+            scores, figures = task.validation_scores(network), task.validate(network)
+        line = LogisticRegression().fit(scores.reshape(-1, 1), np.tile([1, 0], len(scores)))
+        model = Calibrated(network, config.teacher.weight, line.coef_.item(), line.intercept_.item())
+        card = {"version": DETECTOR_VERSION, "settings": settings, "validation": figures}
+        _export(model.eval(), card, out / MODEL_FILE)
+        credits = clips.filter(pl.col("origin") == "real").select("credit", "licence").drop_nulls("credit")
+        write_user_csv(out / "credits.csv", credits.unique().sort("credit", "licence"))
+        return card
+
+
+def _export(model: nn.Module, card: dict[str, Any], path: Path) -> None:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(
+            model,
+            (torch.zeros(25, HOPS_PER_FRAME, BANDS),),
+            input_names=["level"],
+            output_names=["p_single", "p_frames"],
+            dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}],
+            verbose=False,
+        )
+    assert program is not None
+    # The exporter notes stack traces, which hold the trainer's own file paths.
+    graph = program.model.graph
+    for part in (
+        graph,
+        *graph,
+        *graph.inputs,
+        *graph.initializers.values(),
+        *(v for n in graph for v in n.outputs),
+    ):
+        part.metadata_props.clear()
+    program.model.metadata_props[METADATA_KEY] = json.dumps(card)
+    with atomic_path(path) as draft:
+        program.save(draft, external_data=False)

@@ -1,0 +1,24 @@
+"""Read sources for training, which never takes a corpus's held-out splits."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from solomix.corpus.sources import read_sources
+from solomix.errors import SolomixError
+
+TRAINING_SPLITS = ("train", "training", "development")  # the last is Clotho's
+HELD_OUT_SPLITS = ("dev", "val", "valid", "validation", "test", "eval", "evaluate", "evaluation")
+
+
+def read_training_clips(sources: Sequence[str | Path]) -> pl.DataFrame:
+    split = pl.col("split").str.to_lowercase().fill_null("")
+    is_training = split.is_in(TRAINING_SPLITS)
+    has_no_training_split = ~is_training.any().over("corpus")
+    clips = read_sources(sources).filter(is_training | has_no_training_split & ~split.is_in(HELD_OUT_SPLITS))
+    if clips.is_empty():
+        raise SolomixError(
+            f"{', '.join(map(str, sources))} holds only held-out splits. Give its training split."
+        )
+    return clips
