@@ -11,7 +11,7 @@ from solomix.distance.sound_table import Profile, phrases
 from solomix.distance.words import has_meaning, words_of
 from solomix.models.text_encoders import MiniLmEncoder
 
-LEAST_SIMILARITY = 0.5
+LEAST_SIMILARITY = 0.45
 TEMPERATURE = 0.05  # a phrase this much less similar has 1/e of the weight
 # The encoder finds some neighbour for anything. A text that is nearest to one of these names no sound.
 NOT_SOUNDS = words_of("""

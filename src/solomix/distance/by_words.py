@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, reduce
+from statistics import fmean
 
 from solomix.corpus.ontology import find_class
 from solomix.distance.sound_table import Profile, phrases, sounds
@@ -13,6 +14,7 @@ from solomix.distance.words import GRAMMAR_WORDS, has_meaning, is_telling, stem,
 Term = frozenset[str]  # a phrase's stems, in any order: "dog barks" is "barking dog"
 
 VAGUE_SPREAD_DB = 8  # "hum", "run" and "bang" fit many sources
+SUBJECT_WEIGHT = 3  # "birds chirp by a stream" is mostly about the birds
 CLAUSE_BREAK = re.compile(r"[,;]|\.\s|\b(?:and|as|while|whilst|with|then|before|after)\b", re.IGNORECASE)
 LARGEST_SHIFT_DB = 12
 CUE_SHIFTS_DB = {
@@ -74,6 +76,7 @@ def _clauses(description: str) -> list[list[str]]:
 def _clause_profile(words: list[str]) -> Profile | None:
     if not any(map(is_telling, words)):
         return None
+    in_order = [stem(word) for word in words]
     stems, index = term_of(words), _terms_by_first_stem()
     found = [
         (term, profile) for key in sorted(stems) for term, profile in index.get(key, ()) if term <= stems
@@ -83,6 +86,7 @@ def _clause_profile(words: list[str]) -> Profile | None:
     found = [(term, profile) for term, profile in found if not _is_vague(profile)] or found
     if not found:
         return None
+    found.sort(key=lambda match: min(map(in_order.index, match[0])))
     # The "heavy" of "heavy metal" is no cue.
     free_words = [word for word in words if not any(stem(word) in term for term, _ in found)]
     profile = shifted_by_cues(_merged([profile for _, profile in found]), free_words)
@@ -93,11 +97,11 @@ def _clause_profile(words: list[str]) -> Profile | None:
 def _merged(profiles: list[Profile]) -> Profile:
     """Several words for one sound. Those with a narrower spread say more about it."""
     weights = [profile.spread_db**-2 for profile in profiles]
-    level_db = sum(weight * profile.level_db for weight, profile in zip(weights, profiles, strict=True))
-    masks = [profile.settings for profile in profiles]
+    weights[0] *= SUBJECT_WEIGHT
+    levels_db, spreads_db, masks = zip(*profiles, strict=True)
     return Profile(
-        round(level_db / sum(weights), 6),
-        round((len(weights) / sum(weights)) ** 0.5, 6),
+        round(fmean(levels_db, weights), 6),
+        round(fmean(spreads_db, weights), 6),
         reduce(operator.and_, masks) or reduce(operator.or_, masks),
     )
 
