@@ -7,8 +7,11 @@ if TYPE_CHECKING:
     from solomix.api.curating import curate as curate
     from solomix.api.curating import detect as detect
     from solomix.api.demonstration import demo as demo
+    from solomix.api.exporting import export as export
     from solomix.api.judging import judge as judge
     from solomix.api.mixtures import mix as mix
+    from solomix.api.splitting import overlap as overlap
+    from solomix.api.splitting import split as split
     from solomix.api.training import train_detector as train_detector
     from solomix.curation.run import Run as Run
     from solomix.errors import SolomixError as SolomixError
@@ -32,8 +35,11 @@ _HOMES = {
     "curate": "api.curating",
     "demo": "api.demonstration",
     "detect": "api.curating",
+    "export": "api.exporting",
     "judge": "api.judging",
     "mix": "api.mixtures",
+    "overlap": "api.splitting",
+    "split": "api.splitting",
     "train_detector": "api.training",
 }
 __all__ = [name for name, home in _HOMES.items() if home != "mixing.torch_data"]  # PyTorch is optional

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from solomix.cli import curate, demo, judge, mix, train
+from solomix.cli import curate, demo, export, judge, mix, split, train
 from solomix.errors import SolomixError
 
 app = typer.Typer(
@@ -19,6 +19,9 @@ app.command()(demo.demo)
 app.command()(curate.curate)
 app.command()(mix.mix)
 app.command()(judge.judge)
+app.command()(split.split)
+app.command()(split.overlap)
+app.command()(export.export)
 app.add_typer(train.app, name="train")
 
 

@@ -1,7 +1,16 @@
 """Find copies of one sound that differ in level, sample rate, codec or the silence around them."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
+from solomix.engine.local import in_batches, map_batches
+
+if TYPE_CHECKING:
+    from solomix.corpus.bank import Bank
+
+SKETCH_RATE_HZ = 16_000
 FRAME_SAMPLES = 1024
 HOP_SAMPLES = 128
 FRAMES_AT_ONCE = 2048
@@ -18,6 +27,18 @@ MIN_SIMILARITY = 0.85
 SEARCH_ROUNDS = 48
 CODE_BITS = 256
 MAX_DIFFERING_BITS = 60
+
+
+def copies_in(bank: "Bank", workers: int | None = None) -> np.ndarray:
+    """A group number for each clip of a bank at SKETCH_RATE_HZ, shared by copies of one sound."""
+    sketches = np.empty((len(bank.clip_ids), SKETCH_SIZE), np.float32)
+
+    def fill(rows: Sequence[int]) -> None:
+        for row in rows:
+            sketches[row] = sketch(bank.audio(row))
+
+    list(map_batches(fill, in_batches(range(len(sketches)), 64), "Finding copies", workers, threads=True))
+    return duplicate_groups(sketches)
 
 
 def sketch(audio: np.ndarray) -> np.ndarray:

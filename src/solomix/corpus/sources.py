@@ -11,6 +11,7 @@ from solomix.corpus.readers.folder import layout_at, read_folder
 from solomix.corpus.readers.manifest import read_manifest
 from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table
 from solomix.corpus.readers.run import read_run
+from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
@@ -122,6 +123,7 @@ def _select_split(clips: pl.DataFrame, split: str) -> pl.DataFrame:
     )
     for corpus, count in unmatched.group_by("corpus", maintain_order=True).len().iter_rows():
         log.warning(f"{corpus}: {count:,} of the clips have no split '{split}' to be in, and are left out.")
+    warn_of_leaky_split(clips, split)
     return selected
 
 

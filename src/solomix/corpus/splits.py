@@ -13,6 +13,15 @@ from solomix.corpus.readers.rows import OWN_RECORDING
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 
+# What corpora call their splits. "development" is Clotho's.
+TRAINING_SPLITS = ("train", "training", "development")
+VALIDATION_SPLITS = ("validation", "val", "valid", "dev")
+TEST_SPLITS = ("test", "testing", "eval", "evaluate", "evaluation")
+
+# Unrelated folders may each hold a "dog/1.wav", so a file that is its own recording goes by its path.
+HAS_NO_ORIGIN = pl.col("recording").str.starts_with(OWN_RECORDING)
+ORIGIN = pl.when(HAS_NO_ORIGIN).then("path").otherwise("recording").alias("origin")
+
 
 def assign_splits(
     clips: pl.DataFrame,
@@ -23,7 +32,8 @@ def assign_splits(
     """Name a split for each clip. Clips linked by recordings or by equal fingerprints share one.
 
     Each group draws its split from the seed and its recordings' names alone. So the fractions hold on
-    average, and adding clips moves an old one only when they link its group to another recording.
+    average, and adding clips moves an old one only when they link its group to another recording, or
+    when its group had been lent to a split that drew none.
     """
     if not (math.isclose(sum(fractions.values()), 1, abs_tol=1e-6) and min(fractions.values()) > 0):
         raise SolomixError(f"Split fractions must be above 0 and add up to 1, unlike {dict(fractions)}.")
@@ -38,28 +48,61 @@ def assign_splits(
 
     names = sorted(fractions)
     bounds = np.cumsum([fractions[name] for name in names])[:-1]
-    draws = [_uniform(f"{seed}:{name}") for name in group_names]
-    splits = pl.Series("split", names).gather(np.searchsorted(bounds, draws))
+    draws = np.array([_uniform(f"{seed}:{name}") for name in group_names])
+    choices = np.searchsorted(bounds, draws)
+    _fill_empty_splits(choices, len(names), groups, draws)
+    splits = pl.Series("split", names).gather(choices)
     for name in sorted(set(names).difference(splits.unique())):
         log.warning(
             f"The split '{name}' is empty: the clips form only {group_names.n_unique():,} separate groups. "
-            "Add recordings, raise its fraction or change the seed."
+            "Add recordings, or ask for fewer splits."
         )
     return splits
 
 
+def shared_clips(clips: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `clips` that come from a recording that `others` also has."""
+    return clips.filter(ORIGIN.is_in(others.select(ORIGIN).to_series().implode()))
+
+
 def warn_of_shared_recordings(train: pl.DataFrame, test: pl.DataFrame) -> int:
     """Say how many clips of `test` come from a recording that is also in `train`, and return that count."""
-    # Unrelated folders may each hold a "dog/1.wav", so a file that is its own recording goes by its path.
-    origin = pl.when(pl.col("recording").str.starts_with(OWN_RECORDING)).then("path").otherwise("recording")
-    shared = test.select(origin=origin).join(train.select(origin=origin), "origin", "semi")["origin"]
+    shared = shared_clips(test, train)
     if len(shared):
         log.warning(
             f"{len(shared):,} of the {len(test):,} test clips come from recordings that are also in the "
             f"training data, so scores on them may be too high. Leave these out of one side: "
-            f"{some_of(shared.unique().sort().to_list())}."
+            f"{_some_origins(shared)}."
         )
     return len(shared)
+
+
+def warn_of_leaky_split(clips: pl.DataFrame, split: str) -> None:
+    """Say so if `split` shares recordings with the other splits of `clips`."""
+    clips = clips.select("path", "recording", "split")
+    selected, others = clips.filter(pl.col("split") == split), clips.filter(pl.col("split") != split)
+    shared = shared_clips(selected, others)
+    if len(shared):
+        names = ", ".join(shared_clips(others, shared)["split"].unique().sort())
+        log.warning(
+            f"{len(shared):,} of the {len(selected):,} clips of the split '{split}' come from recordings "
+            f"that are also in another split ({names}): {_some_origins(shared)}. "
+            "`solomix overlap` lists the clips, and `solomix split` makes splits that share none."
+        )
+
+
+def _some_origins(clips: pl.DataFrame) -> str:
+    return some_of(clips.select(ORIGIN).to_series().unique().sort().to_list())
+
+
+def _fill_empty_splits(choices: np.ndarray, count: int, groups: np.ndarray, draws: np.ndarray) -> None:
+    """Give each split that drew nothing the smallest group of the split that has the most groups."""
+    for empty in np.setdiff1d(np.arange(count), choices):
+        _, rows, sizes = np.unique(groups, return_index=True, return_counts=True)
+        group_counts = np.bincount(choices[rows], minlength=count)
+        if group_counts.max() > 1:
+            lent = rows[np.lexsort((draws[rows], sizes, choices[rows] != group_counts.argmax()))[0]]
+            choices[groups == groups[lent]] = empty
 
 
 def _first_equal_rows(keys: Sequence[Hashable] | np.ndarray) -> np.ndarray:

@@ -1,1 +1,7 @@
 """One writer for each outside format."""
+
+from typing import Literal
+
+FormatName = Literal["audiofolder", "webdataset", "lhotse", "audiosep", "fuss", "fsd50k"]
+ATTRIBUTION_FILE = "attribution.csv"
+LEFT_OUT_FILE = "left-out.csv"

@@ -1,0 +1,103 @@
+"""Split clips without leaks, and find the leaks between two corpora."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from solomix.corpus.bank import open_bank
+from solomix.corpus.duplicates import SKETCH_RATE_HZ, copies_in
+from solomix.corpus.manifest_writer import MANIFEST_SUFFIXES, write_manifest
+from solomix.corpus.sources import Sources, as_sources, read_sources
+from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, shared_clips, warn_of_shared_recordings
+from solomix.corpus.table import MIXTURES, MIXTURES_FILE
+from solomix.engine.progress import log
+from solomix.errors import SolomixError
+
+DEFAULT_FRACTIONS = {"train": 8, "validation": 1, "test": 1}
+
+
+def split(
+    sources: Sources,
+    out: str | Path,
+    *,
+    fractions: Mapping[str, float] = DEFAULT_FRACTIONS,
+    seed: int = 0,
+    split: str | None = None,
+    workers: int | None = None,
+) -> pl.DataFrame:
+    """Write a manifest whose splits share no recording and no copy of a sound, and return its clips.
+
+    `fractions` are weights, in any scale. `split` divides only that one of the sources' own splits.
+    """
+    out, fractions = _new_manifest(out), _normalised(fractions)
+    clips = _read_clips(sources, split)
+    if split is None and (names := clips["split"].drop_nulls().unique().sort().to_list()):
+        log.warning(
+            f"The sources' own splits ({', '.join(names)}) are replaced, and noted in 'original_split'. "
+            "To divide only one of them, give --split."
+        )
+    bank, clips = open_bank(clips, as_sources(sources), SKETCH_RATE_HZ, workers)
+    splits = assign_splits(clips, fractions, seed, copies_in(bank, workers))
+    clips = clips.with_columns(splits, original_split="split")
+    write_manifest(out, clips.drop("clip_id"))
+    return clips
+
+
+def overlap(
+    train: Sources,
+    test: Sources,
+    out: str | Path | None = None,
+    *,
+    train_split: str | None = None,
+    test_split: str | None = None,
+) -> pl.DataFrame:
+    """The clips of `test` that come from a recording, such as a Freesound id, that `train` also has.
+
+    Metadata is enough: no audio is opened, and none need be there. `out` gets the clips as a manifest.
+    """
+    out = None if out is None else _new_manifest(out)
+    train_clips = _read_clips(train, train_split, keep_absent=True)
+    test_clips = _read_clips(test, test_split, keep_absent=True)
+    for side, clips in (("training", train_clips), ("test", test_clips)):
+        if count := clips.filter(HAS_NO_ORIGIN).height:
+            log.warning(
+                f"{count:,} of the {clips.height:,} {side} clips name no recording, so only their paths "
+                "are compared. `solomix split` also finds copies by their sound."
+            )
+    warn_of_shared_recordings(train_clips, test_clips)
+    shared = shared_clips(test_clips, train_clips)
+    if out:
+        write_manifest(out, shared.drop("clip_id"))
+    return shared
+
+
+def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) -> pl.DataFrame:
+    for source in as_sources(sources):
+        if MIXTURES.matches(Path(source, MIXTURES_FILE).expanduser()):
+            raise SolomixError(
+                f"{source} is a mixture set, whose mixtures reuse clips. Give the clips that it was made "
+                "from; to get separate sets, split those and mix each split."
+            )
+    return read_sources(sources, split, keep_absent=keep_absent)
+
+
+def _new_manifest(out: str | Path) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(out)))
+    if path.suffix.lower() not in MANIFEST_SUFFIXES:
+        raise SolomixError(f"{path} is to be a manifest. End its name with {' or '.join(MANIFEST_SUFFIXES)}.")
+    if os.path.lexists(path):
+        raise SolomixError(f"{path} already exists. Choose another --out, or delete it.")
+    return path
+
+
+def _normalised(fractions: Mapping[str, float]) -> dict[str, float]:
+    # Manifests are read with their split names trimmed and in lower case.
+    weights = {name.strip().lower(): weight for name, weight in fractions.items() if name.strip()}
+    if not 2 <= len(weights) == len(fractions) or not all(0 < each < math.inf for each in weights.values()):
+        raise SolomixError(
+            f"Give two or more splits with different names and fractions above 0, unlike {dict(fractions)}."
+        )
+    return {name: weight / sum(weights.values()) for name, weight in weights.items()}

@@ -1,0 +1,146 @@
+"""What every format is written from: an item, which is one clip or one mixture with its stems."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from solomix.corpus.sources import read_sources
+from solomix.corpus.table import MIXTURES, MIXTURES_FILE
+from solomix.errors import SolomixError
+
+MAX_NAME_LENGTH = 48
+TEXT, TEXTS = pl.String(), pl.List(pl.String)
+# The types of `Item.record`, which a format cannot infer from a split whose values are all null.
+CLIP_RECORD = {"key": TEXT, "labels": TEXTS, "captions": TEXTS} | dict.fromkeys(
+    ("label", "clip_id", "recording", "licence", "credit"), TEXT
+)
+MIXTURE_RECORD = {
+    "key": TEXT,
+    "query": TEXT,
+    "query_is_absent": pl.Boolean(),
+    "target_stem": pl.Int64(),
+    **dict.fromkeys(
+        ("labels", "captions", "distances", "clip_ids", "recordings", "licences", "credits"), TEXTS
+    ),
+    "level_db": pl.List(pl.Float64),
+    "activity_s": pl.List(pl.List(pl.List(pl.Float64))),
+    "recipe": TEXT,
+}
+
+
+class Sound(NamedTuple):
+    """A clip, or one stem of a mixture. The fields are the clip table's."""
+
+    clip_id: str
+    path: str
+    start_s: float | None
+    end_s: float | None
+    labels: list[str]  # the main one first
+    captions: list[str]
+    recording: str
+    licence: str | None
+    credit: str | None
+
+    @property
+    def label(self) -> str | None:
+        return next(iter(self.labels), None)
+
+    @property
+    def descriptions(self) -> list[str]:
+        return self.captions or self.labels[:1]
+
+
+class Item(NamedTuple):
+    key: str  # unique, of ASCII letters, digits, "-" and "_"
+    split: str
+    sounds: list[Sound]  # the item's audio is their sum
+    mixture: dict[str, Any] | None = None  # its row of mixtures.parquet
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """All that is known of the item, for formats that take any fields."""
+        if self.mixture is None:
+            return {name: getattr(self if name == "key" else self.sounds[0], name) for name in CLIP_RECORD}
+        is_asked_for = self.mixture["query"] is not None and not self.mixture["query_is_absent"]
+        facts = self.mixture | {"key": self.key, "target_stem": 0 if is_asked_for else None}
+        return {name: facts[name] for name in MIXTURE_RECORD}
+
+
+def read_items(sources: Sequence[str | Path], split: str | None) -> list[Item]:
+    """The items of mixture sets, or of any other sources. One with no split has "" for it."""
+    folders = [_mixture_folder(source) for source in sources]
+    if not any(folders):
+        return _clip_items(read_sources(sources, split))
+    if not all(folders):
+        raise SolomixError(
+            f"{sources[folders.index(None)]} is not a mixture set, and another source is. Export them apart."
+        )
+    if split is not None:
+        raise SolomixError("A mixture set is of one split. Leave out --split, and name the sets to export.")
+    unique = dict.fromkeys(filter(None, folders))
+    return [item for number, folder in enumerate(unique, 1) for item in _mixture_items(folder, number)]
+
+
+def plain_name(text: str) -> str:
+    """Text as part of a file name that every system and consumer takes. A dot would end a WebDataset key."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", text)[-MAX_NAME_LENGTH:].strip("_")
+
+
+def unique_name(text: str) -> str:
+    digest = hashlib.blake2b(text.encode(), digest_size=5).hexdigest()
+    return f"{plain_name(text) or 'x'}_{digest}"
+
+
+def _clip_items(clips: pl.DataFrame) -> list[Item]:
+    labels = pl.concat_list("label", "labels").list.drop_nulls().list.unique(maintain_order=True)
+    sounds = [Sound(*row) for row in clips.with_columns(labels=labels).select(Sound._fields).iter_rows()]
+    clip_counts = Counter(sound.recording for sound in sounds if sound.start_s is None)
+
+    def key(sound: Sound) -> str:
+        # FSD50K's clips keep their names, which are Freesound ids.
+        stem = os.path.splitext(os.path.basename(sound.path))[0]
+        is_only_whole = sound.start_s is None and clip_counts[sound.recording] == 1
+        if is_only_whole and sound.recording == f"freesound:{stem}" and re.fullmatch("[0-9]+", stem):
+            return stem
+        return unique_name(sound.clip_id)
+
+    splits = clips["split"].fill_null("")
+    return [Item(key(sound), split, [sound]) for sound, split in zip(sounds, splits, strict=True)]
+
+
+def _mixture_folder(source: str | Path) -> Path | None:
+    path = Path(source).expanduser().resolve()
+    table = path if path.name == MIXTURES_FILE else path / MIXTURES_FILE
+    if not table.is_file():
+        return None
+    MIXTURES.settings(table)  # a damaged set must not pass for a folder of clips
+    return table.parent
+
+
+def _mixture_items(folder: Path, number: int) -> list[Item]:
+    table = MIXTURES.read(folder / MIXTURES_FILE)
+    if table.is_empty():
+        raise SolomixError(f"{folder} is an unfinished mixture set. Run its `solomix mix` command again.")
+    split = (MIXTURES.settings(folder / MIXTURES_FILE).get("split") or "").lower()
+    return [
+        Item(f"set{number}_{row['index']:06d}", split, _stems(folder, row), row)
+        for row in table.iter_rows(named=True)
+    ]
+
+
+def _stems(folder: Path, row: dict[str, Any]) -> list[Sound]:
+    names = ("clip_ids", "stems", "labels", "captions", "recordings", "licences", "credits")
+    return [
+        Sound(clip_id, f"{folder}/{file}", None, None, _listed(label), _listed(caption), *origin)
+        for clip_id, file, label, caption, *origin in zip(*(row[name] for name in names), strict=True)
+    ]
+
+
+def _listed(text: str | None) -> list[str]:
+    return [] if text is None else [text]

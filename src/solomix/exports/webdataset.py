@@ -1,0 +1,52 @@
+"""WebDataset: tar shards in which an item's files share its key."""
+
+import io
+import json
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from solomix.engine.local import map_batches
+from solomix.exports.format import Draft, Format, Written, files_by_split
+from solomix.exports.items import Item
+
+SHARD_BYTES = 250_000_000
+
+
+def _files(item: Item, number: int) -> list[str]:
+    return [file.rpartition("/")[2] for file in files_by_split(item, number)]
+
+
+def _finish(draft: Draft) -> None:
+    shards: list[list[tuple[Path, Written]]] = []
+    for split, written in draft.splits.items():
+        (draft.folder / split).mkdir()
+        number, shard_bytes = -1, SHARD_BYTES
+        for each in written:
+            if shard_bytes >= SHARD_BYTES:
+                number, shard_bytes = number + 1, 0
+                shards.append([])
+            shards[-1].append((draft.folder / split / f"{number:06d}.tar", each))
+            shard_bytes += sum((draft.folder / file).stat().st_size for file in each.files)
+    list(map_batches(_pack, shards, "Packing", draft.workers, threads=True))
+
+
+def _pack(members: Sequence[tuple[Path, Written]]) -> None:
+    shard = members[0][0]
+    with tarfile.open(shard, "w") as archive:
+        for _, each in members:
+            _add(archive, f"{each.item.key}.json", json.dumps(each.item.record).encode())
+            for file in each.files:
+                loose = shard.parents[1] / file
+                _add(archive, file, loose.read_bytes())
+                loose.unlink()
+
+
+def _add(archive: tarfile.TarFile, name: str, content: bytes) -> None:
+    """With no date or owner, so that the same items give the same bytes."""
+    member = tarfile.TarInfo(name)
+    member.size = len(content)
+    archive.addfile(member, io.BytesIO(content))
+
+
+WEBDATASET = Format(_finish, _files, has_loose_files=False)

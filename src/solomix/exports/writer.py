@@ -1,0 +1,121 @@
+"""Write items in a format, leaving out, with a reason, those that cannot go in."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import chain, count
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
+from solomix.engine.local import in_batches, map_batches
+from solomix.engine.progress import log
+from solomix.errors import SolomixError
+from solomix.exports import LEFT_OUT_FILE
+from solomix.exports.conversion import write_audio
+from solomix.exports.format import Draft, Format, Written
+from solomix.exports.items import Item, unique_name
+from solomix.exports.licences import licence_name
+from solomix.exports.provenance import joined, write_attribution, write_folder_manifest
+from solomix.store.atomic import atomic_path
+from solomix.store.user_tables import write_user_csv
+
+UNREADABLE = "unreadable audio"
+
+
+class Export(NamedTuple):
+    folder: Path
+    counts: dict[str, int]  # by split
+    left_out: dict[str, int]  # by reason
+
+
+class LeftOut(NamedTuple):
+    key: str
+    clip_id: str | None
+    reason: str
+    detail: str | None
+
+
+def write_export(
+    items: Sequence[Item], layout: Format, out: Path, licences: Collection[str] | None, workers: int | None
+) -> Export:
+    """Make the folder `out`, whole or not at all."""
+    names = _split_names({item.split for item in items}, layout)
+    numbers: dict[str, count[int]] = defaultdict(count)
+    jobs, left_out = [], []
+    for item in items:
+        if reason := _licence_objection(item, licences) or layout.objection(item):
+            left_out.append(_left_out(item, reason, joined(sound.licence for sound in item.sounds)))
+        else:
+            item = item._replace(split=names[item.split])
+            jobs.append((item, layout.files(item, next(numbers[item.split]))))
+
+    with atomic_path(out) as folder:
+        splits: dict[str, list[Written]] = {}
+        work = partial(write_audio, folder=folder, layout=layout)
+        for result in chain.from_iterable(map_batches(work, in_batches(jobs, 32), "Exporting", workers)):
+            if isinstance(result, Written):
+                splits.setdefault(result.item.split, []).append(result)
+            else:
+                left_out.append(_left_out(result[0], UNREADABLE, result[1]))
+        if not splits:
+            raise SolomixError(
+                f"Nothing can be exported. Check the source, --licence and --format.{_summary(left_out)}"
+            )
+        layout.finish(Draft(folder, out, splits, workers))
+        written = list(chain.from_iterable(splits.values()))
+        write_attribution(folder, written)
+        if layout.has_loose_files:
+            write_folder_manifest(folder, written)
+        if left_out:
+            schema = dict.fromkeys(LeftOut._fields, pl.String)
+            write_user_csv(folder / LEFT_OUT_FILE, pl.DataFrame(left_out, schema, orient="row"))
+
+    if left_out:
+        log.warning(
+            f"{len(left_out):,} of {len(items):,} are left out, and listed in {out / LEFT_OUT_FILE}:"
+            f"{_summary(left_out)}"
+        )
+    if unknown := sum(not all(licence_name(sound.licence) for sound in each.item.sounds) for each in written):
+        log.warning(f"{unknown:,} of those exported have no known licence. Check before you share them.")
+    counts = {split: len(members) for split, members in splits.items()}
+    return Export(out, counts, dict(Counter(each.reason for each in left_out)))
+
+
+def _licence_objection(item: Item, allowed: Collection[str] | None) -> str | None:
+    for sound in item.sounds if allowed is not None else ():
+        if (name := licence_name(sound.licence)) not in (allowed or ()):
+            return f"the licence is {name or 'missing or unknown'}"
+    return None
+
+
+def _left_out(item: Item, reason: str, detail: str | None) -> LeftOut:
+    return LeftOut(item.key, joined(sound.clip_id for sound in item.sounds), reason, detail)
+
+
+def _summary(left_out: Sequence[LeftOut]) -> str:
+    faults = [f", such as {each.detail}" for each in left_out if each.reason == UNREADABLE]
+    return "".join(
+        f"\n  {number:,}: {reason}{faults[0] if reason == UNREADABLE else ''}"
+        for reason, number in Counter(each.reason for each in left_out).most_common()
+    )
+
+
+def _split_names(splits: Collection[str], layout: Format) -> dict[str, str]:
+    """The export's name for each split. Clips with none never join a split that others have."""
+    usual = {"": "train" if len(splits) == 1 else "unsplit", "all": "all_clips"}  # `datasets` reserves "all"
+    roles = (TRAINING_SPLITS, VALIDATION_SPLITS, TEST_SPLITS)
+    for name, spellings in zip(layout.split_names or (), roles, strict=False):
+        usual |= dict.fromkeys(spellings, name)
+    names = {}
+    for split in sorted(splits):
+        names[split] = usual.get(
+            split, split if re.fullmatch(r"[a-z0-9_]{1,48}", split) else unique_name(split)
+        )
+        if names[split] != split:
+            subject = f"The split '{split}'" if split else "What has no split"
+            log.warning(f"{subject} is written as '{names[split]}'.")
+    return names
