@@ -1,12 +1,11 @@
 """Which clips may share a mixture, and how to draw them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
 import polars as pl
 
-from solomix.corpus import ontology
+from solomix.corpus.alike import lineage, lineages, too_alike
 from solomix.distance.judge import Answers
 
 QUICK_DRAWS = 24
@@ -42,11 +41,7 @@ class Cast:
             for texts in descriptions_of(clips).to_list()
         ]
         self.recordings = clips["recording"].rank("dense").to_list()
-        names = cache(_names)
-        self.names = [
-            names(None, ()) if allow_same_label else names(label, tuple(labels or ()))
-            for label, labels in zip(clips["label"].to_list(), clips["labels"].to_list(), strict=True)
-        ]
+        self.lineages = [lineage()] * len(clips) if allow_same_label else lineages(clips)
         self.answers = answers
         self.is_known = [*(answers.known.tolist() if answers else [False] * len(descriptions)), False]
         self.settings = None if settings is None else [*settings.tolist(), 0]
@@ -93,12 +88,10 @@ class Cast:
 
     def _fits(self, member: Member, others: Sequence[Member]) -> bool:
         row, description = member
-        own, lineage = self.names[row]
         for other, _ in others:
-            other_own, other_lineage = self.names[other]
             if self.recordings[row] == self.recordings[other]:
                 return False
-            if not (own.isdisjoint(other_lineage) and other_own.isdisjoint(lineage)):
+            if too_alike(self.lineages[row], self.lineages[other]):
                 return False
         if self.settings is None:
             return True
@@ -106,14 +99,3 @@ class Cast:
         for _, other_description in others:
             shared &= self.settings[other_description]
         return bool(shared)
-
-
-def _names(label: str | None, labels: tuple[str, ...]) -> tuple[frozenset[str], frozenset[str]]:
-    """What a clip is, and that with everything above it. A guitar and a piano may share "Music"."""
-    given = {name: ontology.find_class(name) for name in (label, *labels) if name}
-    classes = ontology.most_specific(sound for sound in given.values() if sound)
-    own = {" ".join(name.casefold().replace("_", " ").split()) for name, sound in given.items() if not sound}
-    own.update(sound.id for sound in classes)
-    return frozenset(own), frozenset(
-        own.union(above.id for sound in classes for above in ontology.ancestors(sound))
-    )

@@ -11,12 +11,14 @@ from numpy.random import Generator
 from solomix.audio.effects import Effect, Equaliser, Fade, Loop, Speed
 from solomix.audio.rooms import Room
 from solomix.audio.synthesis import log_uniform
+from solomix.corpus.alike import lineages, too_alike
 from solomix.corpus.bank import Bank
 from solomix.errors import SolomixError
 from solomix.mixing.recipe import Recipe, Stem
 
 SNR_RANGE_DB = (-10.0, 15.0)
 TARGET_RANGE_S = (1.0, 10.0)
+SHORT_TARGET_RANGE_S = (1.0, 5.0)
 LONG_TARGET_RANGE_S = (10.0, 30.0)
 # The paper's four conditions, as (interfering events, whether there is a background).
 CONDITIONS = ((1, False), (2, False), (0, True), (1, True))
@@ -43,15 +45,18 @@ class SoloSampler:
         roles = ("target", "interferer", "background", "noise_floor")
         self.cumulative = {role: clips[f"as_{role}"].cum_sum().to_numpy() for role in roles}
         self.words = [set(re.findall(r"[^\W\d_]{3,}", (label or "").lower())) for label in clips["label"]]
-        self.recordings = clips["recording"].to_list()
+        self.recordings, self.lineages = clips["recording"].to_list(), lineages(clips)
 
     def __call__(self, index: int) -> SoloExample:
         rng = np.random.default_rng([self.seed, index])
         target = self._draw(rng, "target", [])
         augment = self.augment and rng.random() < 0.75
         room = self._room(rng, 0.35) if augment else None
-        is_long = augment and rng.random() < 0.03
-        wanted = round(rng.uniform(*(LONG_TARGET_RANGE_S if is_long else TARGET_RANGE_S)) * self.bank.rate_hz)
+        is_long = augment and rng.random() < 0.02
+        # An example teaches about as much whatever its length, and short ones cost less.
+        is_short = augment and rng.random() < 0.75
+        range_s = LONG_TARGET_RANGE_S if is_long else SHORT_TARGET_RANGE_S if is_short else TARGET_RANGE_S
+        wanted = round(rng.uniform(*range_s) * self.bank.rate_hz)
         stems, window = self._target(rng, target, wanted, room, augment, repeat=is_long or rng.random() < 0.4)
         sources, rows = [0] * len(stems), [target]
 
@@ -143,13 +148,14 @@ class SoloSampler:
         return Room(log_uniform(rng, 0.15, 1.3), rng.uniform(-3, 16), 0) if rng.random() < chance else None
 
     def _draw(self, rng: Generator, role: str, others: Sequence[int]) -> int:
-        """A clip that shares neither a recording nor a word of its label with `others`."""
+        """A clip that shares no recording, word of its label or kind of sound with `others`."""
         cumulative = self.cumulative[role]
         for _ in range(MAX_DRAWS if cumulative[-1] else 0):
             row = int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
             if all(
                 self.recordings[row] != self.recordings[other]
                 and self.words[row].isdisjoint(self.words[other])
+                and not too_alike(self.lineages[row], self.lineages[other])
                 for other in others
             ):
                 return row

@@ -1,0 +1,42 @@
+"""Which sounds are too alike to count as two sources: a bell and a cowbell, or a liquid and water."""
+
+from functools import cache
+from typing import NamedTuple
+
+import polars as pl
+
+from solomix.corpus import ontology
+
+# Classes that the ontology keeps in separate branches, but that name one sound. The first pair is
+# FSD50K-Solo's example; the others are model-labelled.
+SAME_SOUND = {"Water": "Liquid", "Applause": "Clapping", "Canidae, dogs, wolves": "Dog"}
+
+
+class Lineage(NamedTuple):
+    own: frozenset[str]  # what a clip is
+    with_ancestors: frozenset[str]
+
+
+def too_alike(one: Lineage, other: Lineage) -> bool:
+    """Whether one is the other, or a kind of it. A guitar and a piano may share "Music"."""
+    return not (one.own.isdisjoint(other.with_ancestors) and other.own.isdisjoint(one.with_ancestors))
+
+
+def lineages(clips: pl.DataFrame) -> list[Lineage]:
+    rows = zip(clips["label"].to_list(), clips["labels"].to_list(), strict=True)
+    return [lineage(label, *labels or ()) for label, labels in rows]
+
+
+@cache
+def lineage(*labels: str | None) -> Lineage:
+    """A label outside the ontology is like only itself, however it is spaced or capitalised."""
+    given = {name: ontology.find_class(name) for name in labels if name}
+    classes = ontology.most_specific(sound for sound in given.values() if sound)
+    own = {" ".join(name.casefold().replace("_", " ").split()) for name, sound in given.items() if not sound}
+    own.update(map(_key, classes))
+    above = (_key(ancestor) for sound in classes for ancestor in ontology.ancestors(sound))
+    return Lineage(frozenset(own), frozenset(own.union(above)))
+
+
+def _key(sound: ontology.SoundClass) -> str:
+    return SAME_SOUND.get(sound.name, sound.name)
