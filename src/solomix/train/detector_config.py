@@ -1,11 +1,10 @@
 """The TOML file that says how a detector is trained. docs/detector.md lists its keys."""
 
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from solomix.errors import SolomixError
+from solomix.train.config_file import config_keys
 from solomix.train.loop import Schedule
 
 
@@ -56,8 +55,7 @@ class DetectorConfig:
 
 
 def read_config(path: Path, steps: int | None = None) -> DetectorConfig:
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    with config_keys(path, "docs/detector.md") as tables:
         if steps is not None:
             tables["schedule"] = tables.get("schedule", {}) | {"steps": steps}
         sections = DetectorConfig.__annotations__
@@ -66,8 +64,4 @@ def read_config(path: Path, steps: int | None = None) -> DetectorConfig:
         )
         if config.schedule.steps < 1:
             raise ValueError("steps must be 1 or more")
-    except (ValueError, TypeError) as error:
-        raise SolomixError(
-            f"{path} is not a valid config ({error}). docs/detector.md lists its keys."
-        ) from error
     return config
