@@ -57,7 +57,7 @@ class Sound(NamedTuple):
 
 
 class Item(NamedTuple):
-    key: str  # unique, of ASCII letters, digits, "-" and "_"
+    key: str  # unique, of ASCII letters, digits and "_"
     split: str
     sounds: list[Sound]  # the item's audio is their sum
     mixture: dict[str, Any] | None = None  # its row of mixtures.parquet
@@ -87,14 +87,10 @@ def read_items(sources: Sequence[str | Path], split: str | None) -> list[Item]:
     return [item for number, folder in enumerate(unique, 1) for item in _mixture_items(folder, number)]
 
 
-def plain_name(text: str) -> str:
-    """Text as part of a file name that every system and consumer takes. A dot would end a WebDataset key."""
-    return re.sub(r"[^A-Za-z0-9]+", "_", text)[-MAX_NAME_LENGTH:].strip("_")
-
-
 def unique_name(text: str) -> str:
-    digest = hashlib.blake2b(text.encode(), digest_size=5).hexdigest()
-    return f"{plain_name(text) or 'x'}_{digest}"
+    """The end of a path or a name, and a hash of it all. It has no dot, which would end a WebDataset key."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "_", "/".join(text.split("/")[-2:]))[-MAX_NAME_LENGTH:].strip("_")
+    return f"{readable or 'x'}_{hashlib.blake2b(text.encode(), digest_size=5).hexdigest()}"
 
 
 def _clip_items(clips: pl.DataFrame) -> list[Item]:
