@@ -1,22 +1,51 @@
 """Train models. PyTorch is imported only here."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 from solomix.corpus.sources import Sources, as_sources
-from solomix.errors import needs_extra
+from solomix.errors import SolomixError, needs_extra
+from solomix.train.config_file import config_keys
+from solomix.train.paper_config import PaperConfig, read_paper_config
 
 
 def train_detector(
-    sources: Sources, out: str | Path, config: str | Path, steps: int | None = None
+    sources: Sources,
+    out: str | Path,
+    config: str | Path | None = None,
+    steps: int | None = None,
+    *,
+    preset: str | None = None,
+    encoder: str | Path | None = None,
+    background: Sources = (),
 ) -> dict[str, Any]:
     """Train a detector on the training split of `sources`, or go on from the checkpoint in `out`.
 
-    `curate(..., detector=out)` then uses it. Returns its settings and its validation figures.
+    A `config` alone describes a detector like the bundled one. The preset "paper", named here or in the
+    config, is FSD50K-Solo's classifier on a frozen `encoder`; the config's keys then replace its settings.
+    `curate(..., detector=out)` uses either. Returns its settings and its held-out figures.
     """
+    out = Path(out).expanduser()
+    if config is not None:
+        with config_keys(config := Path(config).expanduser(), "docs/detector.md") as keys:
+            preset = preset or keys.get("preset")
+    if preset not in (None, "paper"):
+        raise SolomixError(f"There is no preset {preset!r}. The only one is 'paper'.")
+    if preset:
+        if steps is not None:
+            raise SolomixError("The preset counts epochs. Leave out --steps, and set `epochs` in a --config.")
+        settings = read_paper_config(config) if config else PaperConfig()
+        settings = dataclasses.replace(settings, encoder=str(encoder or settings.encoder))
+        with needs_extra("train", "Training"):
+            from solomix.train.paper import train_classifier
+
+        return train_classifier(as_sources(sources), as_sources(background), settings, out)
+    if config is None:
+        raise SolomixError("Say what to train: --preset paper, or a --config such as configs/detector.toml.")
+    if encoder or background:
+        raise SolomixError("--encoder and --background belong to --preset paper. Add it, or leave them out.")
     with needs_extra("train", "Training"):
         from solomix.train import detector, detector_config
 
-        return detector.train_detector(
-            as_sources(sources), detector_config.read_config(Path(config), steps), Path(out)
-        )
+        return detector.train_detector(as_sources(sources), detector_config.read_config(config, steps), out)

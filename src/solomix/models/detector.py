@@ -1,4 +1,4 @@
-"""Run a trained detector with ONNX Runtime."""
+"""Load a trained detector, and run the bundled kind with ONNX Runtime."""
 
 import hashlib
 import json
@@ -9,12 +9,13 @@ from typing import Protocol
 import numpy as np
 
 from solomix.audio import spectrogram
-from solomix.errors import SolomixError
+from solomix.errors import SolomixError, needs_extra
 from solomix.models.detector_input import BANDS, HOPS_PER_FRAME
 
 DETECTOR_VERSION = 1
 METADATA_KEY = "solomix"
 MODEL_FILE = "detector.onnx"
+CLASSIFIER_FILE = "classifier.json"
 BUNDLED = Path(__file__).parent / "bundled"
 
 
@@ -54,7 +55,8 @@ class OnnxDetector:
 def load_detector(location: str | Path | None = None) -> Detector:
     """The bundled detector, or the one in a file or a folder that `solomix train detector` wrote."""
     path = Path(location or BUNDLED)
-    path = path / MODEL_FILE if path.is_dir() else path
+    if path.is_dir():
+        path /= CLASSIFIER_FILE if (path / CLASSIFIER_FILE).exists() else MODEL_FILE
     if not path.is_file():
         raise SolomixError(
             f"There is no detector at {path}. Give the --out folder of `solomix train detector`."
@@ -64,4 +66,9 @@ def load_detector(location: str | Path | None = None) -> Detector:
 
 @lru_cache(maxsize=4)
 def _loaded(path: Path, modified_ns: int) -> Detector:
-    return OnnxDetector(path)
+    if path.suffix != ".json":
+        return OnnxDetector(path)
+    with needs_extra("train", f"The detector in {path.parent}"):
+        from solomix.models.classifier import ClassifierDetector
+
+    return ClassifierDetector(path)
