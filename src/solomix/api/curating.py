@@ -9,11 +9,23 @@ from solomix.api.outputs import checked_output
 from solomix.audio.decode import stream_array, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.sources import Sources, as_sources, read_sources
-from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
-from solomix.curation.run import SCORES, SCORES_FILE, Run, score_corpus
-from solomix.curation.score import DEFAULT_THRESHOLD, Detection, check_threshold, decide, score_stream
+from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
+from solomix.curation.aesthetics import audiobox_model
+from solomix.curation.clap_labels import clap_model
+from solomix.curation.run import RUN_TABLES, Run, RunOptions, write_run
+from solomix.curation.score import (
+    DEFAULT_THRESHOLD,
+    MIN_DURATION_S,
+    Detection,
+    check_threshold,
+    decide,
+    score_stream,
+)
+from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.models.detector import load_detector
+from solomix.models.hub import model_name
+from solomix.models.text_encoders import CLAP_ID
 from solomix.store.folders import exclusive
 from solomix.web.run_report import write_run_report
 
@@ -23,23 +35,51 @@ def curate(
     out: str | Path,
     *,
     threshold: float = DEFAULT_THRESHOLD,
+    max_duration_s: float | None = None,
     split: str | None = None,
     detector: str | Path | None = None,
+    audiobox: bool | None = None,
+    clap: bool | str | Path | None = None,
+    truth: str | Path | None = None,
+    clip_list: str | Path | None = None,
     workers: int | None = None,
 ) -> Run:
     """Score every clip of `sources`, and write clips.parquet, segments.parquet and report.html into `out`.
 
-    Clips that `out` has already scored are not scored again, whatever the threshold.
+    Clips that `out` has already scored are not scored again, whatever the threshold or the longest duration.
+    `audiobox` adds PC and PQ, and `clap` (True, a hub id or a folder) checks labels against the sound.
+    Left as None, those two stay as the run in `out` had them.
+    `truth` is a table of your own verdicts, and `clip_list` a list of clips: see `Run.analysis`.
     """
     check_threshold(threshold)
+    if max_duration_s is not None and not max_duration_s >= MIN_DURATION_S:
+        raise SolomixError(f"The longest duration must be {MIN_DURATION_S} s or more, not {max_duration_s}.")
     load_detector(detector)
-    tables = {RUN_CLIPS_FILE: RUN_CLIPS, RUN_SEGMENTS_FILE: RUN_SEGMENTS, SCORES_FILE: SCORES}
-    out = checked_output(out, as_sources(sources), tables)
+    out = checked_output(out, as_sources(sources), RUN_TABLES)
     clips = read_sources(sources, split)
+    tables = (str(Path(path).expanduser().resolve()) if path else None for path in (truth, clip_list))
+    options = RunOptions(threshold, max_duration_s, *_large_models(out, audiobox, clap), *tables)
     with exclusive(out):
-        run = score_corpus(clips, out, threshold, detector, workers)
+        run = write_run(clips, out, options, detector, workers)
         write_run_report(run)
     return run
+
+
+def _large_models(
+    out: Path, audiobox: bool | None, clap: bool | str | Path | None
+) -> tuple[bool, str | None]:
+    """Those asked for are loaded now, so that a missing one is reported before the long work."""
+    before = RUN_CLIPS.settings(out / RUN_CLIPS_FILE) if (out / RUN_CLIPS_FILE).exists() else {}
+    for name, choice in {"audiobox": audiobox, "clap": clap}.items():
+        if choice is None and before.get(name):
+            log.warning(f"{out} was made with --{name}, and keeps it. To leave it out, give --no-{name}.")
+    if audiobox:
+        audiobox_model()
+    model = before.get("clap") if clap is None or clap is True else None
+    if clap:
+        model = (model or CLAP_ID) if clap is True else model_name(clap)
+        clap_model(model)
+    return bool(before.get("audiobox") if audiobox is None else audiobox), model
 
 
 def detect(

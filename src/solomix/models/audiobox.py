@@ -15,6 +15,7 @@ import numpy as np
 
 from solomix.audio.chunks import in_chunks
 from solomix.errors import SolomixError, needs_extra
+from solomix.models.devices import best_device
 from solomix.models.hub import fetching, hub_file
 
 with needs_extra("models", "Audiobox Aesthetics"):
@@ -126,6 +127,17 @@ class Audiobox(nn.Module):
         return nn.functional.gelu(nn.functional.conv1d(audio[None, None], kernel, bias, stride))
 
 
+class _OneDnnLinear(nn.Module):
+    """PyTorch's usual matrix product, from MKL, takes twice as long as oneDNN's on AMD processors."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return nn.functional.linear(inputs.to_mkldnn(), self.weight, self.bias).to_dense()
+
+
 @lru_cache(maxsize=1)
 def load_audiobox() -> Audiobox:
     """The published weights, frozen, on the GPU if there is one. The first call downloads 415 MB."""
@@ -140,7 +152,11 @@ def load_audiobox() -> Audiobox:
         model.load_state_dict({name: tensors[name] for name in model.state_dict()}, assign=True)
     # Otherwise these 4.7 million weights are normalised again for every window.
     nn.utils.parametrize.remove_parametrizations(model.wavlm.encoder.pos_conv_embed.conv, "weight")
-    return model.eval().requires_grad_(False).to("cuda" if torch.cuda.is_available() else "cpu")
+    if best_device() == "cpu" and torch.backends.mkldnn.is_available():
+        for block in (layer.feed_forward for layer in model.wavlm.encoder.layers):
+            block.intermediate_dense = _OneDnnLinear(block.intermediate_dense)
+            block.output_dense = _OneDnnLinear(block.output_dense)
+    return model.eval().requires_grad_(False).to(best_device())
 
 
 def _head() -> nn.Sequential:

@@ -41,3 +41,9 @@ def fingerprint(model: str) -> str:
         return model
     files = sorted(path for path in folder.iterdir() if path.is_file())
     return repr([(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files])
+
+
+def model_name(model: str | Path) -> str:
+    """A hub id as it is, or a folder's absolute path, which means the same from any working folder."""
+    folder = Path(model).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else str(model)

@@ -68,18 +68,30 @@ class ClapEncoder:
     @cached_property
     def _model(self) -> tuple[Any, Any]:
         with needs_extra("llm", "CLAP's text encoder"):
-            import torch
+            import torch  # noqa: F401  # transformers imports without it
             import transformers
 
         with fetching(self.model):
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
-            kind: Any = transformers.ClapTextModelWithProjection
+        return tokenizer, load_clap_half(transformers.ClapTextModelWithProjection, self.model)
+
+
+def load_clap_half(kind: Any, model: str) -> Any:
+    """CLAP's text or audio network, frozen."""
+    from transformers import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # or every weight of the other half is listed as unexpected
+    try:
+        with fetching(model):
             network, loading = kind.from_pretrained(
-                self.model, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+                model, weights_only=True, dtype="float32", output_loading_info=True
             )
             if loading["missing_keys"]:
-                raise ValueError("it lacks the weights of CLAP's text encoder.")
-        return tokenizer, network.requires_grad_(False)
+                raise ValueError(f"it lacks the weights of a {kind.__name__}.")
+    finally:
+        logging.set_verbosity(verbosity)
+    return network.requires_grad_(False)
 
 
 def _unit_length(vectors: Sequence[np.ndarray]) -> np.ndarray:

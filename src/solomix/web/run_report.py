@@ -8,6 +8,7 @@ import polars as pl
 
 from solomix.audio.decode import DecodeError, read_audio
 from solomix.audio.spectrogram import RATE_HZ
+from solomix.curation.clap_labels import DOUBTED_PAST_RANK
 from solomix.curation.run import Run
 from solomix.models.detector_input import FRAME_S
 from solomix.web import REPORT_FILE
@@ -22,7 +23,9 @@ HISTOGRAM_BINS = 40
 def write_run_report(run: Run) -> None:
     clips, threshold = run.clips, run.settings["threshold"]
     counts, _ = np.histogram(clips["p_single"].drop_nulls().to_numpy(), HISTOGRAM_BINS, (0, 1))
-    classes, problems = _classes(run), clips.filter(pl.col("p_single").is_null()).sort("verdict", "path")
+    analysis, problems = run.analysis, clips.filter(pl.col("p_single").is_null()).sort("verdict", "path")
+    largest = analysis.largest_classes
+    others = analysis.classes.join(largest, "label", "anti", maintain_order="left")
     write_page(
         run.folder / REPORT_FILE,
         "run.html",
@@ -30,29 +33,26 @@ def write_run_report(run: Run) -> None:
         summary=run.summary,
         threshold=threshold,
         histogram=counts.tolist(),
-        classes=classes.head(MAX_ROWS).to_dicts(),
-        num_classes=classes.height,
+        settings=run.settings,
+        analysis=analysis,
+        largest_classes=largest.to_dicts(),
+        other_classes=others.head(MAX_ROWS).to_dicts(),
+        num_other_classes=others.height,
+        doubts=_doubts(run) if run.settings.get("clap") else None,
         problems=problems.select("path", "verdict", "reason").head(MAX_ROWS).to_dicts(),
         num_problems=problems.height,
         groups=_example_groups(run, threshold),
     )
 
 
-def _classes(run: Run) -> pl.DataFrame:
-    recovered = run.segments.group_by("clip_id").agg(recovered_s=(pl.col("end_s") - pl.col("start_s")).sum())
-    is_kept = pl.col("verdict") == "single"
-    return (
-        run.clips.select("clip_id", "label", "verdict", "duration_s")
-        .join(recovered, on="clip_id", how="left")
-        .group_by("label")
-        .agg(
-            pl.col("recovered_s").sum(),
-            total=pl.len(),
-            kept=is_kept.sum(),
-            kept_s=pl.col("duration_s").filter(is_kept).sum(),
-        )
-        .sort("total", "label", descending=[True, False])
-    )
+def _doubts(run: Run) -> dict[str, Any]:
+    doubted = run.clips.filter("label_doubtful").sort("label_rank", "clip_id", descending=[True, False])
+    return {
+        "clips": doubted.select("path", "label", "label_rank", "sounds_like").head(MAX_ROWS).to_dicts(),
+        "count": doubted.height,
+        "past_rank": DOUBTED_PAST_RANK,
+        "labelled_segments": run.segments["label"].count(),
+    }
 
 
 def _example_groups(run: Run, threshold: float) -> dict[str, list[dict[str, Any]]]:

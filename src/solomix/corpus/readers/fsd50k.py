@@ -1,13 +1,17 @@
 """FSD50K (Fonseca et al.)."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from solomix.corpus.ontology import find_class, most_specific
+from solomix.corpus.ontology import SoundClass, find_class, most_specific
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns
 from solomix.errors import SolomixError
+
+PRESENT_AND_PREDOMINANT = 1
 
 
 def _read(root: Path) -> pl.DataFrame:
@@ -20,18 +24,25 @@ def _read(root: Path) -> pl.DataFrame:
     terms = pl.concat(
         _read_terms(root / f"FSD50K.metadata/{part}_clips_info_FSD50K.json") for part in ("dev", "eval")
     )
+    sounds = {mids: _specific_sounds(mids) for mids in clips["mids"].drop_nulls().unique()}
+    votes = _read_pp_votes(
+        root / "FSD50K.metadata/pp_pnp_ratings_FSD50K.json",
+        {fname: sounds[mids] for fname, mids in clips.select("fname", "mids").drop_nulls().iter_rows()},
+    )
     names = pl.DataFrame(
-        [(mids, _specific_names(mids)) for mids in clips["mids"].drop_nulls().unique()],
+        [(mids, [sound.name for sound in found]) for mids, found in sounds.items()],
         schema={"mids": pl.String, "labels": pl.List(pl.String)},
         orient="row",
     )
     return (
         clips.join(terms, "fname", "left")
         .join(names, "mids", "left")
+        .join(votes, "fname", "left")
         .select(
             "labels",
             "split",
             "licence",
+            "pp_votes",
             file=pl.format("FSD50K.{}_audio/{}.wav", "part", "fname"),
             recording=freesound_recording(pl.col("fname")),
             credit=freesound_credit(pl.col("fname"), pl.col("uploader")),
@@ -39,18 +50,35 @@ def _read(root: Path) -> pl.DataFrame:
     )
 
 
-def _specific_names(mids: str) -> list[str]:
+def _specific_sounds(mids: str) -> list[SoundClass]:
     # The ground truth repeats every ancestor of a label, and those are not further sounds.
-    return [sound.name for sound in most_specific(filter(None, map(find_class, mids.split(","))))]
+    return most_specific(filter(None, map(find_class, mids.split(","))))
 
 
 def _read_terms(path: Path) -> pl.DataFrame:
+    columns = dict.fromkeys(("licence", "uploader"), pl.String)
+    return _read_by_clip(path, columns, lambda _, clip: (clip.get("license"), clip.get("uploader")))
+
+
+def _read_pp_votes(path: Path, sounds: dict[str, list[SoundClass]]) -> pl.DataFrame:
+    """How many raters found a clip's least predominant label predominant. Null if a label is unrated."""
+
+    def votes(fname: str, ratings: dict[str, list[float]]) -> tuple[int | None]:
+        own = [ratings.get(sound.id, []) for sound in sounds.get(fname, [])]
+        return (min(each.count(PRESENT_AND_PREDOMINANT) for each in own) if own and all(own) else None,)
+
+    return _read_by_clip(path, {"pp_votes": pl.Int64}, votes)
+
+
+def _read_by_clip(
+    path: Path, columns: dict[str, Any], cells: Callable[[str, Any], tuple[Any, ...]]
+) -> pl.DataFrame:
     try:
         clips = json.loads(path.read_bytes()) if path.exists() else {}
-        rows = [(fname, clip.get("license"), clip.get("uploader")) for fname, clip in clips.items()]
+        rows = [(fname, *cells(fname, clip)) for fname, clip in clips.items()]
     except (OSError, ValueError, AttributeError) as error:
         raise SolomixError(f"{path} cannot be read: {error}. Unpack FSD50K.metadata again.") from None
-    return pl.DataFrame(rows, dict.fromkeys(("fname", "licence", "uploader"), pl.String), orient="row")
+    return pl.DataFrame(rows, {"fname": pl.String} | columns, orient="row")
 
 
 FSD50K = Layout("FSD50K", ("FSD50K.ground_truth", "FSD50K.dev_audio", "FSD50K.eval_audio"), _read)

@@ -12,10 +12,11 @@ from solomix.errors import SolomixError
 def read_run(run: Path) -> pl.DataFrame:
     clips = RUN_CLIPS.read(run / RUN_CLIPS_FILE)
     # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
+    # It has a label of its own where CLAP confirmed one.
     inherited = clips.select("clip_id", "split", "recording", "licence", "credit", "corpus")
     segments = (
         RUN_SEGMENTS.read(run / RUN_SEGMENTS_FILE)
-        .select("clip_id", "path", "start_s", "end_s")
+        .select("clip_id", "path", "start_s", "end_s", "^label$")
         .join(inherited, "clip_id", "left")
         .with_columns(clip_id=stretch_id(pl.col("clip_id")))
     )
