@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from solomix.api.curating import detect as detect
     from solomix.api.demonstration import demo as demo
     from solomix.api.exporting import export as export
+    from solomix.api.generating import generate as generate
     from solomix.api.judging import judge as judge
     from solomix.api.mixtures import mix as mix
     from solomix.api.splitting import overlap as overlap
@@ -36,6 +37,7 @@ _HOMES = {
     "demo": "api.demonstration",
     "detect": "api.curating",
     "export": "api.exporting",
+    "generate": "api.generating",
     "judge": "api.judging",
     "mix": "api.mixtures",
     "overlap": "api.splitting",

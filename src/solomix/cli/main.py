@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from solomix.cli import curate, demo, export, judge, mix, split, train
+from solomix.cli import curate, demo, export, generate, judge, mix, split, train
 from solomix.errors import SolomixError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(curate.curate)
+app.command()(generate.generate)
 app.command()(mix.mix)
 app.command()(judge.judge)
 app.command()(split.split)
