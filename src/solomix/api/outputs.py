@@ -14,6 +14,8 @@ def checked_output(out: str | Path, sources: Sequence[str | Path], tables: Mappi
     if any(Path(source).expanduser().resolve() == out.resolve() for source in sources):
         raise SolomixError(f"{out} is both a source and the output. Choose another --out.")
     is_ours = {name: table.matches(out / name) for name, table in tables.items()}
+    for name in filter(is_ours.get, tables):
+        tables[name].settings(out / name)  # refuses a later release's table
     for name, may_replace in (is_ours | {REPORT_FILE: any(is_ours.values())}).items():
         if (out / name).exists() and not may_replace:
             raise SolomixError(

@@ -30,7 +30,7 @@ class Score:
     p_single: float | None = None
     candidates: tuple[Segment, ...] = ()
     problem: str | None = None
-    # Every 80 ms, the chance that no two sources overlap. NaN in the silence around the sound.
+    # Every 80 ms, the chance of one source: no overlap, no hand-over. NaN in the silence around the sound.
     p_frames: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
 

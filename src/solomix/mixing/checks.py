@@ -22,7 +22,7 @@ def check_variety(clips: pl.DataFrame, options: MixOptions, source: str) -> None
             f"{source} has sound of {len(labels)} class(es) ({', '.join(labels)}), and a mixture needs "
             f"{needed} different ones. Add classes, lower --num-sources, or pass --allow-same-label."
         )
-    if options.absent_share and not descriptions_of(events).list.len().any():
+    if options.absent_share and not descriptions_of(events).list.len().sum():
         raise SolomixError(f"{source} has no labels or captions to query. Add them, or drop --absent-share.")
 
 

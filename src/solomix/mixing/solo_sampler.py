@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +25,13 @@ LONG_TARGET_RANGE_S = (10.0, 30.0)
 CONDITIONS = ((1, False), (2, False), (0, True), (1, True))
 ENERGETIC_WINDOWS = 5
 MAX_DRAWS = 200
+MAX_TARGETS = 50
 
 
 class SoloExample(NamedTuple):
     recipe: Recipe
     source_of_stem: tuple[int, ...]  # 0 for the target's repeats, then 1 and up; -1 for the noise floor
-    target_row: int
+    source_rows: tuple[int, ...]  # each source's clip, the target's first
 
 
 class SoloSampler:
@@ -49,6 +51,13 @@ class SoloSampler:
 
     def __call__(self, index: int) -> SoloExample:
         rng = np.random.default_rng([self.seed, index])
+        # In a small corpus some targets go with nothing: rain, when every background is rain.
+        for _ in range(MAX_TARGETS - 1):
+            with suppress(SolomixError):
+                return self._example(rng)
+        return self._example(rng)
+
+    def _example(self, rng: Generator) -> SoloExample:
         target = self._draw(rng, "target", [])
         augment = self.augment and rng.random() < 0.75
         room = self._room(rng, 0.35) if augment else None
@@ -64,6 +73,14 @@ class SoloSampler:
         if augment and rng.random() < 0.3:
             events, has_background = 1, False  # the hardest condition, and the commonest in real clips
         level_db = -rng.uniform(*SNR_RANGE_DB) + 10 * np.log10(len(stems) / (events + has_background))
+        own_span = 0, window
+        if (
+            augment and rng.random() < 0.25
+        ):  # room for a source that starts before the target, or ends after it
+            margin = round(rng.uniform(0.4, 3) * self.bank.rate_hz)
+            lead = margin * (rng.random() < 0.5)
+            stems = [stem._replace(onset_sample=stem.onset_sample + lead) for stem in stems]
+            own_span, window = (lead, lead + window), window + margin
         for role in ["interferer"] * events + ["background"] * has_background:
             rows.append(self._draw(rng, role, rows))
             effects = (
@@ -72,16 +89,16 @@ class SoloSampler:
             if role == "background":
                 stem = self._bed(rng, rows[-1], window, effects)
             else:
-                stem, length = self._event(rng, rows[-1], window, effects)
-                stem = stem._replace(onset_sample=int(rng.integers(max(0, window - length) + 1)))
-            stems.append(stem._replace(level_db=float(level_db + (rng.normal(-1, 3) if augment else 0))))
+                stem = self._interferer(rng, rows[-1], window, own_span, effects)
+            stems.append(stem._replace(level_db=float(level_db + (rng.normal(-2, 4) if augment else 0))))
             sources.append(len(rows) - 1)
 
         if augment and rng.random() < 0.4 and self.cumulative["noise_floor"][-1]:
             floor = self._bed(rng, self._draw(rng, "noise_floor", []), window, ())
             stems.append(floor._replace(level_db=-rng.uniform(24, 50)))
             sources.append(-1)
-        return SoloExample(Recipe(tuple(stems), window, self.bank.rate_hz, "window"), tuple(sources), target)
+        recipe = Recipe(tuple(stems), window, self.bank.rate_hz, "window")
+        return SoloExample(recipe, tuple(sources), tuple(rows))
 
     def _target(
         self, rng: Generator, row: int, wanted: int, room: Room | None, augment: bool, repeat: bool
@@ -92,9 +109,7 @@ class SoloSampler:
         if not augment:
             return [stem], length
         rate_hz = self.bank.rate_hz
-        # Margins leave room for a second source that does not overlap the target.
-        before, after = (round(rng.uniform(0, 2) * rate_hz) * (rng.random() < 0.2) for _ in range(2))
-        stems, end = [stem._replace(onset_sample=before)], before + length
+        stems, end = [stem], length
         gap_s = log_uniform(rng, 0.02, 1.5)
         for _ in range(
             rng.integers(1, 4) + 2 * (wanted // rate_hz > 10) + (length < rate_hz) if repeat else 0
@@ -107,7 +122,21 @@ class SoloSampler:
             stems.append(stem._replace(onset_sample=onset, level_db=rng.normal(0, 3), effects=varied))
             end = onset + length
         tail = round(room.rt60_s * rate_hz / 2) if room else 0
-        return stems, max(min(end + tail, wanted + before) + after, round(rng.uniform(0.5, 1.2) * rate_hz))
+        return stems, max(min(end + tail, wanted), round(rng.uniform(0.5, 1.2) * rate_hz))
+
+    def _interferer(
+        self, rng: Generator, row: int, window: int, own_span: tuple[int, int], effects: tuple[Effect, ...]
+    ) -> Stem:
+        """Anywhere in the target's span or, in a wider window, at the end that the target leaves free."""
+        start, end = own_span
+        margin = window - (end - start)
+        wanted = (
+            max(margin // 2, margin + round(rng.uniform(-0.5, 1.5) * self.bank.rate_hz)) if margin else window
+        )
+        stem, length = self._event(rng, row, min(wanted, window), effects)
+        latest = max(0, window - length)
+        onset = int(rng.integers(latest + 1)) if not margin else 0 if start else latest
+        return stem._replace(onset_sample=onset)
 
     def _event(self, rng: Generator, row: int, wanted: int, effects: tuple[Effect, ...]) -> tuple[Stem, int]:
         """One of a clip's five most energetic windows, and how long it lasts after `effects`."""

@@ -7,6 +7,10 @@ from torch.nn import functional
 from solomix.models.detector_input import BANDS, HOPS_PER_FRAME
 
 SHARED_BANDS = 16
+CLASSES = 96
+# For each frame: the logit of one source, the weaker source's level by band, and logits for what sounds.
+# Only the first is used after training. The others teach the network to tell sources apart.
+FRAME_OUTPUTS = [1, SHARED_BANDS, CLASSES]
 
 
 class Convolution(nn.Module):
@@ -74,7 +78,7 @@ class DetectorNetwork(nn.Module):
         self.project = nn.Linear(third * BANDS // 8, width)
         self.blocks = nn.ModuleList(Block(width, dropout) for _ in range(blocks))
         self.norm = nn.LayerNorm(width)
-        self.frame_head = nn.Linear(width, 1 + SHARED_BANDS)
+        self.frame_head = nn.Linear(width, sum(FRAME_OUTPUTS))
         self.clip_head = nn.Sequential(
             nn.Linear(2 * width, width), nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, 2)
         )
@@ -86,8 +90,8 @@ class DetectorNetwork(nn.Module):
     def forward(self, level: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
         """`level` is (clips, hops, BANDS), and `valid` is (clips, frames): 1, or 0 for padding.
 
-        Returns (clips, 2), the logit of one source and the teacher's score, and (clips, frames, 1 +
-        SHARED_BANDS), the logit of no overlap and how loud the weaker source is in each band.
+        Returns (clips, 2), the logit of one source and the teacher's score, and FRAME_OUTPUTS for
+        each of (clips, frames).
         """
         typical = level.sum(1, keepdim=True) / (HOPS_PER_FRAME * valid.sum(1)[:, None, None])
         maps = torch.stack([level * 4 - 1, (level - typical) * 6], 3).permute(0, 3, 1, 2)

@@ -33,7 +33,8 @@ def prepare_clips(
     ]
     kinds = dict.fromkeys(synthesis.BACKGROUNDS, "texture") | {synthesis.NOISE_FLOOR: "noise floor"}
     for origin, write in _synthesisers(data, seed).items():
-        name = hashlib.sha256(repr((data, seed)).encode()).hexdigest()[:8]
+        inputs = seed, data.synthesised_per_voice, data.soundfont, data.phrases_per_instrument
+        name = hashlib.sha256(repr(inputs).encode()).hexdigest()[:8]
         corpus = folder / f"{origin}-{name}"
         if not corpus.exists():
             with atomic_path(corpus) as draft:
@@ -61,7 +62,7 @@ def prepare_clips(
 def for_training(clips: pl.DataFrame, data: Data) -> pl.DataFrame:
     made = {
         "synthesised": data.synthesised_share,
-        "instruments": data.instrument_share if data.soundfont else 0,
+        "instruments": data.instrument_share if data.soundfont else 0.0,
     }
     share = pl.col("origin").replace_strict(made, default=1 - sum(made.values()), return_dtype=pl.Float64)
     kept, is_floor = ~pl.col("held_out"), pl.col("kind") == "noise floor"
@@ -70,9 +71,10 @@ def for_training(clips: pl.DataFrame, data: Data) -> pl.DataFrame:
     is_steady = pl.col("kind").is_in(STEADY_KINDS)
     # Long steady recordings are few, and each holds many different excerpts.
     as_bed = weight * is_steady * pl.col("sounding_s").clip(5, 30) / (0.4 + pl.col("p_clean"))
+    emphasis = pl.Series([float(data.interferer_weights.get(label, 1)) for label in clips["label"]])
     return clips.with_columns(
         as_target=weight,
-        as_interferer=weight * (pl.col("kind") != "background"),
+        as_interferer=weight * (pl.col("kind") != "background") * emphasis,
         as_background=as_bed,
         as_noise_floor=is_floor.cast(pl.Float64),
     )

@@ -11,6 +11,7 @@ from solomix.train.loop import Schedule
 @dataclass(frozen=True)
 class Data:
     where: dict[str, Any] = field(default_factory=dict)  # keep the clips whose columns have these values
+    interferer_weights: dict[str, float] = field(default_factory=dict)  # by label; 1 for the rest
     validation_share: float = 0.12
     validation_pairs: int = 600
     synthesised_per_voice: int = 120

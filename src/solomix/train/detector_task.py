@@ -13,13 +13,16 @@ from torch.nn import functional
 from solomix.corpus.bank import Bank
 from solomix.engine.local import in_batches
 from solomix.mixing.solo_sampler import SoloSampler
-from solomix.models.detector_network import DetectorNetwork
+from solomix.models.detector_network import CLASSES, FRAME_OUTPUTS, DetectorNetwork
 from solomix.train.detector_clips import for_training, for_validation
 from solomix.train.detector_config import DetectorConfig
-from solomix.train.detector_examples import alone_and_mixed, recorder_response, stacked
+from solomix.train.detector_examples import BAND_CENTRES_HZ, alone_and_mixed, recorder_response, stacked
 
 BATCHES_PER_POOL = 16  # examples are drawn a pool at a time, and batched with others of their length
 MEAN_PC = 2.5
+MIN_CLIPS_PER_CLASS = 5
+NARROW_ROWS = 2
+NARROW_BANDS = torch.from_numpy(BAND_CENTRES_HZ < 3_800).float()
 
 
 class Batch(NamedTuple):
@@ -37,6 +40,7 @@ class DetectorTask:
         self.bank, self.config, seed = bank, config, config.schedule.seed
         self.sampler = SoloSampler(bank, for_training(clips, config.data), seed, augment=True)
         self.labels = clips.select("p_clean", "pc").to_numpy().astype(np.float32)
+        self.classes = _one_hot_classes(clips)
         self.pool: tuple[int, list[Batch]] = (-1, [])
         held_out = SoloSampler(bank, for_validation(clips), seed, augment=False)
         self.validation = self._batches(held_out, range(config.data.validation_pairs))
@@ -65,7 +69,9 @@ class DetectorTask:
         for index in indexes:
             example = sampler(index)
             response = recorder_response(np.random.default_rng(index)) if sampler.augment else 1.0
-            pairs.append((alone_and_mixed(example, self.bank, response), example.target_row))
+            pairs.append(
+                (alone_and_mixed(example, self.bank, self.classes, response), example.source_rows[0])
+            )
         pairs.sort(key=lambda pair: max(len(view.level) for view in pair[0]))
         return [
             Batch(
@@ -76,7 +82,13 @@ class DetectorTask:
         ]
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
-        clip, frames = (output.float() for output in model(batch.level, batch.valid))
+        # A few rows come again as if saved at 8 kHz, and should get the same answer.
+        narrow = batch.level[:NARROW_ROWS] * NARROW_BANDS.to(batch.level.device)
+        outputs = model(torch.cat([batch.level, narrow]), torch.cat([batch.valid, batch.valid[:NARROW_ROWS]]))
+        clip, frames = (output[: len(batch.level)].float() for output in outputs)
+        drift = functional.smooth_l1_loss(
+            outputs[0][len(batch.level) :].float(), clip[:NARROW_ROWS], beta=0.5
+        )
         (alone, alone_pc), (mixed, mixed_pc) = clip[0::2].T, clip[1::2].T
         cross_entropy = functional.binary_cross_entropy_with_logits
         verdict = cross_entropy(alone, batch.p_clean) + cross_entropy(mixed, torch.zeros_like(mixed))
@@ -84,14 +96,7 @@ class DetectorTask:
         order = functional.softplus(mixed - alone).mean()
         pc = batch.pc - MEAN_PC
         teacher = functional.smooth_l1_loss(alone_pc, pc, beta=0.5) + (pc + 0.5 - mixed_pc).relu().mean() / 2
-        # Frame labels hold only if the target was alone to begin with.
-        trust = batch.valid * batch.p_clean.repeat_interleave(2)[:, None]
-        overlap = cross_entropy(frames[..., 0], batch.frame_targets[..., 0], reduction="none")
-        shared = functional.smooth_l1_loss(
-            frames[..., 1:], 5 * batch.frame_targets[..., 1:], reduction="none"
-        )
-        along_time = ((overlap + 2 * shared.mean(2)) * trust).sum(1) / batch.valid.sum(1)
-        return verdict / 2 + order / 4 + teacher / 2 + along_time.mean()
+        return verdict / 2 + order / 4 + teacher / 2 + drift / 6 + _frame_loss(frames, batch)
 
     def validation_scores(self, model: nn.Module) -> np.ndarray:
         """(pairs, 2): the uncalibrated score of each held-out target, alone and mixed."""
@@ -107,6 +112,26 @@ class DetectorTask:
         pc = torch.cat([batch.pc for batch in self.validation]).numpy()
         agreement = float(spearmanr(scores[:, 0], -pc).statistic) if np.ptp(pc) else 0.0
         return {"auc": auc, "teacher_agreement": agreement, "score": auc + agreement / 10}
+
+
+def _frame_loss(frames: Tensor, batch: Batch) -> Tensor:
+    solo, shared, classes = frames.split(FRAME_OUTPUTS, 2)
+    is_solo, true_shared, true_classes = batch.frame_targets.split(FRAME_OUTPUTS, 2)
+    overlap = functional.binary_cross_entropy_with_logits(solo, is_solo, reduction="none").mean(2)
+    overlap = overlap + 2 * functional.smooth_l1_loss(shared, 5 * true_shared, reduction="none").mean(2)
+    naming = -(true_classes * classes.log_softmax(2)).sum(2)
+    # Labels of overlap hold only if the target was alone to begin with.
+    losses = overlap * batch.p_clean.repeat_interleave(2)[:, None] + naming / 5
+    return ((losses * batch.valid).sum(1) / batch.valid.sum(1)).mean()
+
+
+def _one_hot_classes(clips: pl.DataFrame) -> np.ndarray:
+    counts = clips.filter(~pl.col("held_out"))["label"].drop_nulls().value_counts()
+    common = counts.filter(pl.col("count") >= MIN_CLIPS_PER_CLASS).sort("count", "label", descending=True)
+    numbers = {label: number for number, label in enumerate(common["label"].head(CLASSES))}
+    return np.eye(CLASSES + 1, CLASSES, dtype=np.float32)[
+        [numbers.get(label, CLASSES) for label in clips["label"]]
+    ]
 
 
 def blended(clip_outputs: Tensor, teacher_weight: float) -> Tensor:

@@ -6,10 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from solomix.corpus.sources import read_sources
+from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
 from solomix.errors import SolomixError
 
-TRAINING_SPLITS = ("train", "training", "development")  # the last is Clotho's
-HELD_OUT_SPLITS = ("dev", "val", "valid", "validation", "test", "eval", "evaluate", "evaluation")
+HELD_OUT_SPLITS = VALIDATION_SPLITS + TEST_SPLITS
 
 
 def read_training_clips(sources: Sequence[str | Path]) -> pl.DataFrame:

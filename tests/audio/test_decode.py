@@ -1,0 +1,144 @@
+import tracemalloc
+
+import av
+import numpy as np
+import pytest
+import soundfile
+from sounds import RATE, band_db, encode_with_ffmpeg, save, tone
+
+from solomix.audio import decode
+from solomix.audio.decode import DecodeError, read_audio, stream_array, stream_audio
+
+
+def rms(audio):
+    return np.sqrt(np.mean(audio**2))
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "subtype"),
+    [
+        ("a.wav", 8_000, "ULAW"),
+        ("a.wav", 44_100, "PCM_24"),
+        ("a.wav", 22_050, "MS_ADPCM"),
+        ("a.wav", 8_000, "GSM610"),
+        ("a.wav", 192_000, "DOUBLE"),
+        ("a.flac", 48_000, None),
+        ("a.aiff", 11_025, None),
+        ("a.ogg", 32_000, None),
+        ("a.mp3", 44_100, None),
+    ],
+)
+def test_a_tone_keeps_its_pitch_level_and_length(tmp_path, name, rate, subtype):
+    audio = read_audio(save(tmp_path / name, tone(440, 2, rate), rate, subtype), RATE)
+    assert audio.dtype == np.float32
+    assert len(audio) / RATE == pytest.approx(2, abs=0.1)
+    assert np.abs(np.fft.rfft(audio[:RATE])).argmax() == 440
+    assert rms(audio[2_000:30_000]) == pytest.approx(0.5 / 2**0.5, rel=0.05)
+
+
+def test_resampling_removes_what_the_new_rate_cannot_hold(tmp_path):
+    path = save(
+        tmp_path / "a.wav", tone(1_000, 1, 44_100, 0.4) + tone(12_000, 1, 44_100, 0.4), 44_100, "FLOAT"
+    )
+    audio = read_audio(path, RATE)[800:-800]
+    assert band_db(audio, 3_900, 4_100) < band_db(audio, 900, 1_100) - 80
+
+
+@pytest.mark.parametrize("gains", [(1, 1), (1, -1), (1, 1, -1, 1, -1, 1)])
+def test_channels_never_cancel(tmp_path, gains):
+    sound = tone(300, 1)
+    audio = read_audio(save(tmp_path / "a.wav", np.outer(sound, gains), subtype="FLOAT"), RATE)
+    np.testing.assert_allclose(audio, sound, atol=1e-6)
+
+
+def test_different_channels_are_averaged(tmp_path):
+    left, right = tone(300, 1), tone(700, 1)
+    audio = read_audio(save(tmp_path / "a.wav", np.stack([left, right], 1), subtype="FLOAT"), RATE)
+    np.testing.assert_allclose(audio, (left + right) / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3", "a.ogg"])
+def test_the_size_of_the_pieces_changes_nothing(tmp_path, monkeypatch, name):
+    path = save(tmp_path / name, tone(440, 3, 44_100), 44_100)
+    whole = read_audio(path, RATE)
+    monkeypatch.setattr(decode, "BLOCK_VALUES", 9_001)
+    np.testing.assert_allclose(read_audio(path, RATE), whole, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.flac", "flac"), ("a.mp3", "mp3"), ("a.m4a", "aac"), ("a.aac", "aac"), ("a.mp4", "alac")],
+)
+def test_a_stretch_is_that_part_of_the_whole(tmp_path, name, codec):
+    times = np.arange(45 * RATE) / RATE
+    path = encode_with_ffmpeg(
+        tmp_path / name, 0.5 * np.sin(2 * np.pi * (200 + 9 * times) * times), RATE, codec
+    )
+    whole = read_audio(path, RATE)
+    for start_s, end_s in ((1.5, 2.25), (40.125, 42.0)):
+        expected = whole[round(start_s * RATE) : round(end_s * RATE)]
+        np.testing.assert_allclose(read_audio(path, RATE, start_s, end_s), expected, atol=2e-3)
+    assert not len(read_audio(path, RATE, 100, 101))
+
+
+def test_a_long_file_streams_in_little_memory(tmp_path):
+    with soundfile.SoundFile(tmp_path / "long.wav", "w", 48_000, 2, "PCM_U8") as file:
+        for _ in range(60):
+            file.write(np.outer(tone(440, 10, 48_000), [1, 1]))
+    tracemalloc.start()
+    samples = sum(map(len, stream_audio(tmp_path / "long.wav", RATE)))
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert samples == 600 * RATE
+    assert peak_bytes < 40e6  # the whole file would take 230 MB
+
+
+def test_a_truncated_wav_gives_what_is_there(tmp_path):
+    path = save(tmp_path / "a.wav", tone(440, 2))
+    path.write_bytes(path.read_bytes()[: 44 + 2 * RATE])
+    assert len(read_audio(path, RATE)) == RATE
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"), [(b"", "is empty"), (b"some notes" * 50, "not audio"), (None, "No such")]
+)
+@pytest.mark.parametrize("name", ["bad.wav", "bad.mp3", "bad.m4a"])
+def test_bad_files_name_themselves_and_the_cause(tmp_path, name, content, reason):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(DecodeError, match=f"{name}.*{reason}"):
+        read_audio(tmp_path / name, RATE)
+
+
+def test_samples_that_are_not_numbers_are_refused(tmp_path):
+    with pytest.raises(DecodeError, match="NaN"):
+        read_audio(save(tmp_path / "a.wav", np.array([0.1, np.nan] * 99), subtype="FLOAT"), RATE)
+
+
+def test_a_playlist_posing_as_audio_opens_nothing(tmp_path):
+    save(tmp_path / "private.wav", tone(440, 1))
+    (tmp_path / "a.mp3").write_text("ffconcat version 1.0\nfile private.wav\n")
+    with pytest.raises(DecodeError):
+        read_audio(tmp_path / "a.mp3", RATE)
+
+
+def test_arrays_may_be_integers_in_either_layout():
+    sound = tone(300, 1)
+    pcm = np.rint(sound * 32768).astype(np.int16)
+    for array in (
+        pcm,
+        np.stack([pcm, pcm]),
+        np.stack([pcm, pcm], 1),
+        pcm.astype(np.int32) << 16,
+        sound[None],
+    ):
+        np.testing.assert_allclose(np.concatenate(list(stream_array(array, RATE, RATE))), sound, atol=1e-4)
+
+
+def test_every_real_format_decodes_to_its_length(real_data):
+    paths = sorted((real_data / "formats").iterdir())
+    assert len(paths) == 36
+    for path in paths:
+        with av.open(str(path)) as container:
+            seconds = sum(frame.samples / frame.sample_rate for frame in container.decode(audio=0))
+        assert len(read_audio(path, RATE)) / RATE == pytest.approx(seconds, abs=1e-3), path.name

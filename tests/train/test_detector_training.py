@@ -1,0 +1,167 @@
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from safetensors.torch import load_file
+from sounds import RATE, save, tone
+
+import solomix
+from solomix import SolomixError
+from solomix.audio import synthesis
+from solomix.audio.spectrogram import relative_level
+from solomix.mixing.render import render
+from solomix.mixing.solo_sampler import SoloSampler
+from solomix.models.detector import BUNDLED, load_detector
+from solomix.models.detector_input import band_power
+from solomix.models.detector_network import DetectorNetwork
+from solomix.train.detector_clips import for_training, for_validation, prepare_clips
+from solomix.train.detector_config import read_config
+from solomix.train.detector_examples import solo_frames
+from solomix.train.detector_task import DetectorTask, blended
+
+CONFIG = """
+[data]
+where = { open = 1 }
+validation_share = 0.4
+validation_pairs = 24
+synthesised_per_voice = 1
+[network]
+channels = [4, 4, 4]
+width = 16
+blocks = 1
+[optimiser]
+pairs_per_batch = 2
+learning_rate = 0.01
+[schedule]
+steps = 30
+validate_every = 10
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("training"), ["path,label,kind,split,open,credit"]
+    for number, label in enumerate([label for label in synthesis.VOICES if label != "hiss"] * 4):
+        audio = np.resize(synthesis.synthesise(label, np.random.default_rng(number)), 2 * RATE)
+        save(folder / "corpus" / f"{number}.wav", audio)
+        kind = "background" if label in synthesis.BACKGROUNDS else "event"
+        rows.append(
+            f"{number}.wav,{label},{kind},{'dev' if number == 0 else 'train'},{int(number != 1)},by {number}"
+        )
+    (folder / "corpus" / "clips.csv").write_text("\n".join(rows))
+    (folder / "config.toml").write_text(CONFIG)
+    return folder
+
+
+def train(folder, name, **options):
+    return solomix.train_detector(folder / "corpus", folder / name, folder / "config.toml", **options)
+
+
+@pytest.fixture(scope="module")
+def trained(folder):
+    train(folder, "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def prepared(folder):
+    config = read_config(folder / "config.toml")
+    return *prepare_clips([folder / "corpus"], config, folder / "model" / "sounds"), config
+
+
+def test_the_exported_model_is_the_trained_network_at_any_length(trained, folder):
+    network = DetectorNetwork(**vars(read_config(folder / "config.toml").network)).eval()
+    weights = load_file(trained / "checkpoint.safetensors")
+    network.load_state_dict({key[5:]: value for key, value in weights.items() if key.startswith("best/")})
+    logits, chances = [], []
+    for seconds in (0.05, 1, 7.3, 34):
+        power = band_power(audio := tone(100 * seconds + 100, seconds))
+        with torch.inference_mode():
+            clip, frames = network(
+                torch.from_numpy(relative_level(power))[None], torch.ones(1, len(power) // 4)
+            )
+        p_single, p_frames = load_detector(trained)(audio, power)
+        np.testing.assert_allclose(p_frames, frames[0, :, 0].sigmoid(), atol=1e-4)
+        logits.append(blended(clip, 1.0).item())
+        chances.append(np.log(p_single / (1 - p_single)))
+    assert abs(np.corrcoef(logits, chances)[0, 1]) > 0.999  # calibration is a straight line between them
+    assert str(folder.parent).encode() not in (trained / "detector.onnx").read_bytes()
+    assert (
+        solomix.curate(folder / "corpus", folder / "run", detector=trained).clips["p_single"].null_count()
+        == 0
+    )
+
+
+def test_only_open_training_clips_are_used_and_credited(trained):
+    assert set(pl.read_csv(trained / "credits.csv")["credit"]) == {f"by {number}" for number in range(2, 40)}
+
+
+def test_a_killed_run_resumes_to_the_same_weights(trained, folder, monkeypatch):
+    batch, asked = DetectorTask.batch, []
+
+    def batch_until_killed(task, index):
+        asked.append(index)
+        if len(asked) == 26:
+            raise KeyboardInterrupt
+        return batch(task, index)
+
+    monkeypatch.setattr(DetectorTask, "batch", batch_until_killed)
+    with pytest.raises(KeyboardInterrupt):
+        train(folder, "resumed")
+    train(folder, "resumed")
+    assert asked == [*range(26), *range(20, 30)]
+    whole, resumed = (load_file(path / "checkpoint.safetensors") for path in (trained, folder / "resumed"))
+    assert all(torch.equal(whole[key], resumed[key]) for key in whole)
+    with pytest.raises(SolomixError, match="other settings"):
+        train(folder, "resumed", steps=31)
+
+
+def test_training_and_validation_share_no_recording(prepared):
+    bank, clips, config = prepared
+    used = []
+    for roles, augment in ((for_training(clips, config.data), True), (for_validation(clips), False)):
+        sampler = SoloSampler(bank, roles, 0, augment)
+        used.append({stem.clip_id for index in range(300) for stem in sampler(index).recipe.stems})
+    assert min(map(len, used)) > 8 and not used[0] & used[1]
+
+
+def test_plain_examples_follow_the_papers_protocol(prepared):
+    bank, clips, _ = prepared
+    sampler, snr_db, counts = SoloSampler(bank, for_validation(clips), 0, augment=False), [], []
+    for index in range(300):
+        made = render(sampler(index).recipe, bank)
+        target, *others = np.sum(made.stems.astype(float) ** 2, axis=1)
+        snr_db.append(10 * np.log10(target / sum(others)))
+        counts.append(len(others))
+    np.testing.assert_allclose(np.quantile(snr_db, [0, 0.5, 1]), [-10, 2.5, 15], atol=1.5)
+    assert set(counts) == {1, 2} and np.mean(counts) == pytest.approx(1.5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "solo"),
+    [
+        ("####......", "..#####...", "++--++++++"),
+        ("###.......", "......####", "++-----+++"),
+        ("####......", "....######", "+++--+++++"),
+        ("#..#......", "##########", "----++++++"),
+        ("#........#", "..........", "++++++++++"),
+    ],
+)
+def test_frames_are_solo_outside_overlaps_and_hand_overs(first, second, solo):
+    powers = np.array([[float(mark == "#") for mark in marks] for marks in (first, second)])
+    assert "".join("+" if flag else "-" for flag in solo_frames(powers)) == solo
+
+
+def test_a_misspelt_config_key_is_named(tmp_path):
+    (tmp_path / "a.toml").write_text("[schedule]\nstep = 5")
+    with pytest.raises(SolomixError, match=r"a\.toml.*'step'"):
+        read_config(tmp_path / "a.toml")
+
+
+def test_the_bundled_detector_is_small_and_came_from_the_committed_config(request):
+    committed, stored = (
+        read_config(request.config.rootpath / "configs" / "detector.toml"),
+        load_detector().card,
+    )
+    assert all(vars(section) == stored["settings"][name] for name, section in vars(committed).items())
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 10e6
