@@ -11,6 +11,7 @@ from solomix.errors import SolomixError
 app = typer.Typer(
     help="Turn real recordings into clean, realistic training data for sound separation.",
     no_args_is_help=True,
+    context_settings={"max_content_width": 110, "help_option_names": ["-h", "--help"]},
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,

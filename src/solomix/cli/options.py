@@ -8,7 +8,7 @@ import typer
 Sources = Annotated[
     list[Path],
     typer.Argument(
-        metavar="SOURCE...", help="Folders of audio, known corpora, manifests or runs.", show_default=False
+        metavar="SOURCE", help="Folders of audio, known corpora, manifests or runs.", show_default=False
     ),
 ]
 Split = Annotated[str | None, typer.Option(help="Take only this split of the corpus.")]

@@ -167,7 +167,8 @@ def _pack(
     if levels.is_silent(audio):
         return {}, 0, 0.0, "is silent"
     size, scale = levels.block_samples(rate_hz), levels.peak(audio) / FULL_SCALE
-    blocks = levels.as_blocks(np.rint(audio / np.float32(scale)), size)
+    audio /= np.float32(scale)  # in place, since a recording may last hours
+    blocks = levels.as_blocks(np.rint(audio, out=audio), size)
     powers = levels.block_powers(blocks.ravel(), size)
     span = levels.sounding_span(audio)
     kept = slice(span.start // size, -(-span.stop // size))

@@ -22,8 +22,9 @@ CUE_SHIFTS_DB = {
     for shift_db, words in {
         -10: "afar background barely distance distant distantly far faraway remote",
         -8: "faint faintly inaudible inaudibly",
-        -5: "away hushed indistinct muffled muted quiet quietly subdued",
-        -3: "calm gentle gently light lightly relaxed slight slightly soft softly subtle weak",
+        -5: "another away hushed indistinct muffled muted other others quiet quietly subdued",
+        -3: "calm echoing gentle gently light lightly occasional occasionally relaxed "
+        "slight slightly soft softly subtle weak",
         -1: "little small tiny",
         1: "big huge large",
         3: "hard heavily heavy intense powerful strong strongly torrential violent violently",
