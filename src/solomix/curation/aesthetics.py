@@ -1,5 +1,6 @@
 """Audiobox's production complexity and quality, as columns of a run."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,9 @@ def aesthetics(run: Path, clips: pl.DataFrame, workers: int | None) -> pl.DataFr
 
 
 def audiobox_model() -> "Audiobox":
+    # oneDNN keeps a plan for each clip length that it meets, and with its usual 1,024 the heap keeps growing.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "16")
     from solomix.models.audiobox import load_audiobox
 
     return load_audiobox()
