@@ -166,7 +166,7 @@ class TestRuns:
         clips = read_sources([make(tmp_path / "pets", "a.wav", "b.wav", texts={"clips.csv": text})])
         segments = [("b.wav", clips["path"][1], 1.0, 2.5), ("b.wav", clips["path"][1], 4.0, 6.0)]
         run = make_run(tmp_path / "run", clips, ["single", "multi"], segments)
-        assert read_sources([run]).schema == CLIP_SCHEMA
+        assert read_sources([run]).drop("may_be").schema == CLIP_SCHEMA
         assert rows(
             run, "clip_id", "label", "labels", "captions", "split", "recording", "licence", "corpus"
         ) == [

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -79,13 +80,27 @@ def test_a_rerun_scores_only_what_changed(corpus, tmp_path):
         strict.newly_scored == 0 and set(strict.clips["verdict"]) == {"multi"} and strict.segments.is_empty()
     )
 
-    moved = corpus.rename(tmp_path / "moved")
-    save(moved / "siren" / "0.wav", silence(1))
-    save(moved / "siren" / "new.wav", take("siren", 8, 1))
-    (moved / "engine" / "1.wav").unlink()
-    again = solomix.curate(moved, moved / "run")
+    save(corpus / "siren" / "0.wav", silence(1))
+    save(corpus / "siren" / "new.wav", take("siren", 8, 1))
+    (corpus / "engine" / "1.wav").unlink()
+    again = solomix.curate(corpus, corpus / "run")
     assert again.newly_scored == 2
-    assert again.clips.equals(solomix.curate(moved, tmp_path / "fresh").clips)
+    assert again.clips.equals(solomix.curate(corpus, tmp_path / "fresh").clips)
+
+
+def test_a_twin_of_the_same_name_size_and_time_is_not_taken_for_the_first(tmp_path):
+    sounds = {"a": take("siren", 1, 3), "b": take("siren", 1, 3) + take("engine", 2, 3)}
+    for name, audio in sounds.items():
+        os.utime(save(tmp_path / name / "dog" / "1.wav", audio), (0, 0))
+    found = [verdicts(solomix.curate(tmp_path / name, tmp_path / "run")) for name in sounds]
+    assert found == [{"dog/1.wav": "single"}, {"dog/1.wav": "multi"}]
+
+
+def test_a_run_takes_numpy_numbers_and_outlives_the_working_folder(corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = solomix.curate(corpus / "siren", "run", threshold=np.float32(0.5), max_duration_s=np.int64(30))
+    monkeypatch.chdir(corpus)
+    assert len(run.p_frames(["0.wav"])["0.wav"]) == 25 and run.settings["threshold"] == 0.5
 
 
 def test_an_interrupted_run_keeps_its_finished_work(corpus, tmp_path, monkeypatch):
@@ -132,6 +147,8 @@ def test_a_users_file_is_never_replaced(corpus, tmp_path, name):
 def test_bad_arguments_are_refused_before_any_work(corpus, tmp_path):
     with pytest.raises(SolomixError, match="both a source and the output"):
         solomix.curate(corpus, corpus)
+    with pytest.raises(SolomixError, match="holds some of the source's audio"):
+        solomix.curate(corpus, corpus / "siren")
     with pytest.raises(SolomixError, match="from 0 to 1"):
         solomix.curate(corpus, tmp_path / "run", threshold=50)
     with pytest.raises(SolomixError, match="not a solomix detector"):

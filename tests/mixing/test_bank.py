@@ -69,3 +69,23 @@ def test_a_worker_gets_the_files_and_not_a_copy_of_the_audio(tmp_path):
     sent = pickle.dumps(bank)
     assert len(sent) < 2_000
     assert np.array_equal(pickle.loads(sent).audio(0), bank.audio(0))
+
+
+def test_a_shortened_bank_is_built_again(tmp_path):
+    for name in "ab":
+        save(tmp_path / f"{name}.wav", tone(440, 1))
+    os.truncate(opened(tmp_path)[0].folder / "samples", 40_000)
+    save(tmp_path / "c.wav", tone(440, 1))
+    np.testing.assert_allclose(opened(tmp_path)[0].audio(1), tone(440, 1), atol=1e-4)
+
+
+def test_files_alike_in_name_size_and_time_keep_their_own_audio(tmp_path):
+    for name, hz in (("a", 300), ("b", 3_000)):
+        os.utime(save(tmp_path / name / "1.wav", tone(hz, 1)), (0, 0))
+        bank, _ = open_bank(read_sources([tmp_path / name]), [tmp_path], RATE)
+        np.testing.assert_allclose(bank.audio(0), tone(hz, 1), atol=1e-4)
+
+
+def test_a_constant_offset_is_not_part_of_the_sound(tmp_path):
+    save(tmp_path / "a.wav", 0.05 + tone(440, 1, peak=0.01), subtype="FLOAT")
+    np.testing.assert_allclose(opened(tmp_path)[0].audio(0), tone(440, 1, peak=0.01), atol=1e-5)

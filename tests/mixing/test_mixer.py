@@ -2,6 +2,7 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import polars as pl
 import pyloudnorm
 import pytest
 import soundfile
@@ -18,6 +19,8 @@ from sounds import (
 )
 
 from solomix import Mixer, Recipe, SolomixError
+from solomix.corpus.sources import read_sources
+from solomix.corpus.table import RUN_CLIPS, RUN_SEGMENTS
 from solomix.mixing.recipe import Stem
 
 
@@ -76,8 +79,9 @@ def test_whole_window_energy_follows_the_papers_formula(awkward_corpus):
 
 
 def test_lufs_levels_agree_with_a_meter_even_for_a_click(tmp_path):
-    corpus = corpus_of(tmp_path, dog=noise(0.1), rain=noise(4, 1), bell=tone(100, 2))
-    for made in Mixer(corpus, seconds=4, measure="lufs", length=12):
+    over_faint_floor = np.concatenate([noise(0.3), noise(0.5) / 8, noise(3.2) / 250])
+    corpus = corpus_of(tmp_path, dog=noise(0.1), cat=over_faint_floor, rain=noise(4, 1), bell=tone(100, 2))
+    for made in Mixer(corpus, seconds=4, measure="lufs", length=24):
         base, candidate = (pyloudnorm.Meter(RATE).integrated_loudness(stem) for stem in made.stems)
         assert candidate - base == pytest.approx(made.level_db[1], abs=0.1)
 
@@ -159,9 +163,12 @@ def test_strategies_set_levels_as_the_paper_says(awkward_corpus, ordered_judge):
         np.testing.assert_allclose(np.quantile(sizes_db, [0, 0.25, 0.5, 0.75, 1]), [0, 3, 6, 9, 12], atol=0.5)
 
 
-def test_strategies_share_their_clips_and_their_times(awkward_corpus):
-    mixers = [Mixer(awkward_corpus, strategy=strategy) for strategy in ("distance", "shuffled", "random")]
+def test_strategies_share_their_clips_their_times_and_their_rooms(awkward_corpus):
+    mixers = [
+        Mixer(awkward_corpus, strategy=name, physical=True) for name in ("distance", "shuffled", "random")
+    ]
     for index in range(50):
+        assert len({mixer.recipe(index).stems[0] for mixer in mixers}) == 1
         assert len({tuple(stem[:4] for stem in mixer.recipe(index).stems) for mixer in mixers}) == 1
 
 
@@ -180,6 +187,51 @@ def test_sources_never_share_a_recording_or_a_kind_of_sound(tmp_path):
     rows = ("a.wav,Bark,1", "b.wav,dog,2", "c.wav,Rain,1", "d.wav,rain,3")
     pairs = pairs_in(Mixer(manifest(tmp_path, "path,label,recording", *rows)))
     assert set(pairs) == {frozenset("ad"), frozenset("bc"), frozenset("bd")}
+
+
+def test_one_caption_is_never_two_sources_nor_its_own_absent_query(tmp_path):
+    rows = [
+        f"{text[0]}{take}.wav,{text}"
+        for text in ("dog barks", "cat meows", "rain falls")
+        for take in range(3)
+    ]
+    corpus = manifest(tmp_path, "path,caption", *rows)
+    for made in Mixer(corpus, seconds=1, absent_share=1, length=40):
+        assert len({made.query, *made.captions}) == 3
+    alike = list(Mixer(corpus, seconds=1, absent_share=1, allow_same_label=True, length=40))
+    assert {len(set(made.captions)) for made in alike} == {1, 2}
+    assert not any(made.query in made.captions for made in alike)
+
+
+def test_a_segment_is_not_mixed_with_what_it_may_be(tmp_path):
+    rows = ("a.wav,dog", "b.wav,rain", "c.wav,cat", "d.wav,dog")
+    clips = read_sources([manifest(tmp_path / "corpus", "path,label", *rows)])
+    verdict = pl.Series(["single"] * 3 + ["multi"])
+    run = clips.with_columns(duration_s=1.0, p_single=0.5, verdict=verdict, reason=pl.lit(""))
+    RUN_CLIPS.write(tmp_path / "run" / "clips.parquet", run)
+    segment = clips[3].select("clip_id", "path", start_s=0.0, end_s=0.5, p_single=0.9)
+    RUN_SEGMENTS.write(tmp_path / "run" / "segments.parquet", segment)
+    made = [
+        each for each in Mixer(tmp_path / "run", 1, absent_share=0.5, length=200) if None in each.captions
+    ]
+    assert {each.query for each in made} == {each.captions[0] for each in made} == {"rain", "cat"}
+
+
+def test_stretches_of_one_file_in_two_manifests_are_one_recording(tmp_path):
+    for name, row in {"a": "x.wav,dog,0,1", "b": "x.wav,rain,0.5,1.5"}.items():
+        (tmp_path / f"{name}.csv").write_text(f"path,label,start_s,end_s\n{row}")
+    save(tmp_path / "x.wav", noise(2))
+    with pytest.raises(SolomixError, match="1 recording"):
+        Mixer([tmp_path / "a.csv", tmp_path / "b.csv"])
+
+
+def test_numpy_numbers_work_like_plain_ones(awkward_corpus):
+    options = {"seed": 3, "rate_hz": 8_000, "gamma_db": 10, "seconds": 1, "length": 5}
+    plain = Mixer(awkward_corpus, **options).recipe(2, 1)
+    typed = Mixer(awkward_corpus, **{name: np.int64(value) for name, value in options.items()})
+    assert typed.recipe(np.int64(2), np.int32(1)).to_json() == plain.to_json()
+    with pytest.raises(SolomixError, match=r"no option 'sample_rate'.*rate_hz"):
+        Mixer(awkward_corpus, sample_rate=8_000)
 
 
 def test_a_rare_partner_is_always_found(tmp_path):
@@ -231,6 +283,7 @@ def test_a_far_source_is_duller_and_more_reverberant(tmp_path, measured):
     mixer = Mixer(corpus, seconds=30, strategy="random", length=60, **room)
     far = [made for made in mixer if made.level_db[1] < -10 and made.recipe.stems[0].onset_sample < 28 * RATE]
     assert len(far) > 3
+    dulling_db = []
     for made in far:
         ratios_db, brightness_db = [], []
         for stem, step in zip(made.stems, made.recipe.stems, strict=True):
@@ -238,7 +291,8 @@ def test_a_far_source_is_duller_and_more_reverberant(tmp_path, measured):
             ratios_db.append(10 * np.log10(np.sum(direct**2) / np.sum(tail**2)))
             brightness_db.append(band_db(stem, 6_000, 8_000) - band_db(stem, 0, 2_000))
         assert ratios_db[1] < ratios_db[0] - 3
-        assert measured or brightness_db[1] < brightness_db[0]
+        dulling_db.append(brightness_db[0] - brightness_db[1])
+    assert measured or np.mean(dulling_db) > 1
 
 
 def test_a_tiny_clip_and_stray_files_do_not_stop_mixing(tmp_path, caplog):
@@ -269,7 +323,15 @@ def test_a_corpus_that_cannot_be_mixed_says_why(tmp_path, files, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"seconds": 0}, {"seconds": float("nan")}, {"num_sources": (3, 2)}, {"strategy": "near"}, {"seed": -1}],
+    [
+        {"seconds": 0},
+        {"seconds": float("nan")},
+        {"num_sources": (3, 2)},
+        {"strategy": "near"},
+        {"seed": -1},
+        {"seed": 1.5},
+        {"num_sources": "1-3"},
+    ],
 )
 def test_a_bad_option_is_named(awkward_corpus, options):
     with pytest.raises(SolomixError, match=f"^{next(iter(options))} must be"):

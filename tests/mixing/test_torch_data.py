@@ -79,3 +79,22 @@ def test_the_stock_loader_gives_the_same_mixtures_in_every_epoch(mixer, start):
         batches = list(loader)
         assert indexes(batches) == list(range(24))
         assert_batches_are_the_mixers(batches, mixer, epoch)
+
+
+def test_a_position_holds_for_another_batch_size_and_number_of_ranks(mixer):
+    loader = MixtureLoader(mixer, batch_size=2)
+    next(batch for batch in loader if batch["index"][0] == 14)
+    rest = []
+    for rank in range(2):
+        resumed = MixtureLoader(mixer, batch_size=4, rank=rank, world_size=2)
+        resumed.load_state_dict(loader.state_dict())
+        rest += indexes(resumed)
+        assert len(list(resumed)) == 3
+    assert rest == list(range(16, 24))
+
+
+def test_the_mixers_own_set_epoch_reaches_whatever_wraps_it(mixer):
+    dataset, loader = MixtureDataset(mixer), MixtureLoader(mixer, batch_size=4)
+    mixer.set_epoch(5)
+    assert np.array_equal(dataset[3]["mixture"], mixer.render(mixer.recipe(3, epoch=5)).mixture)
+    assert_batches_are_the_mixers(list(loader), mixer, 5)

@@ -26,7 +26,7 @@ from solomix.errors import SolomixError
 from solomix.models.detector import load_detector
 from solomix.models.hub import model_name
 from solomix.models.text_encoders import CLAP_ID
-from solomix.store.folders import exclusive
+from solomix.store.folders import exclusive, full_path
 from solomix.web.run_report import write_run_report
 
 
@@ -57,8 +57,9 @@ def curate(
     load_detector(detector)
     out = checked_output(out, as_sources(sources), RUN_TABLES)
     clips = read_sources(sources, split)
-    tables = (str(Path(path).expanduser().resolve()) if path else None for path in (truth, clip_list))
-    options = RunOptions(threshold, max_duration_s, *_large_models(out, audiobox, clap), *tables)
+    tables = (str(full_path(path)) if path else None for path in (truth, clip_list))
+    longest_s = None if max_duration_s is None else float(max_duration_s)
+    options = RunOptions(float(threshold), longest_s, *_large_models(out, audiobox, clap), *tables)
     with exclusive(out):
         run = write_run(clips, out, options, detector, workers)
         write_run_report(run)
@@ -95,7 +96,7 @@ def detect(
     """
     check_threshold(threshold)
     if isinstance(audio, str | Path):
-        pieces = stream_audio(audio, RATE_HZ)
+        pieces = stream_audio(full_path(audio), RATE_HZ)
     elif rate_hz is None:
         raise SolomixError("An array needs its sample rate, as in detect(audio, 44100).")
     else:

@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from solomix.corpus.readers.files import list_audio
 from solomix.errors import SolomixError
+from solomix.store.folders import full_path
 from solomix.store.tables import TableFormat
 from solomix.web import REPORT_FILE
 
 
 def checked_output(out: str | Path, sources: Sequence[str | Path], tables: Mapping[str, TableFormat]) -> Path:
     """Refuse a folder that is a source, or where writing would replace a file that is not this command's."""
-    out = Path(out).expanduser()
-    if any(Path(source).expanduser().resolve() == out.resolve() for source in sources):
+    out, roots = full_path(out), [full_path(source).resolve() for source in sources]
+    if out.resolve() in roots:
         raise SolomixError(f"{out} is both a source and the output. Choose another --out.")
     is_ours = {name: table.matches(out / name) for name, table in tables.items()}
     for name in filter(is_ours.get, tables):
@@ -21,4 +23,8 @@ def checked_output(out: str | Path, sources: Sequence[str | Path], tables: Mappi
             raise SolomixError(
                 f"{out / name} is damaged or is not from this command. Move it, or choose another --out."
             )
+    # A source's reader passes over solomix's own folders, so clips in this one would vanish from it.
+    is_in_source = out.is_dir() and any(map(out.resolve().is_relative_to, roots))
+    if is_in_source and not any(is_ours.values()) and list_audio(out, ()).audio_files:
+        raise SolomixError(f"{out} holds some of the source's audio. Choose another --out.")
     return out

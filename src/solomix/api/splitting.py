@@ -15,6 +15,7 @@ from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, shared_clips, wa
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.store.folders import full_path
 
 DEFAULT_FRACTIONS = {"train": 8, "validation": 1, "test": 1}
 
@@ -85,7 +86,7 @@ def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) 
 
 
 def _new_manifest(out: str | Path) -> Path:
-    path = Path(os.path.abspath(os.path.expanduser(out)))
+    path = full_path(out)
     if path.suffix.lower() not in MANIFEST_SUFFIXES:
         raise SolomixError(f"{path} is to be a manifest. End its name with {' or '.join(MANIFEST_SUFFIXES)}.")
     if os.path.lexists(path):

@@ -173,7 +173,7 @@ def _frames_from(
     # Containers disagree on where their clock starts, so time is counted from the first frame.
     origin_s = first.time or 0.0
     container.seek(round((origin_s + start_s - WARM_UP_S) * 1_000_000))
-    frames = _intact_frames(container)
+    frames = _intact_frames(container, origin_s + start_s)
     landed = list(itertools.islice(frames, 1))
     return ((landed[0].time or 0.0) - origin_s if landed else start_s), itertools.chain(landed, frames)
 
@@ -194,8 +194,10 @@ def _frame_kind(frame: "av.AudioFrame") -> tuple[int, tuple[str, int], str]:
     return frame.sample_rate, (frame.layout.name, frame.layout.nb_channels), frame.format.name
 
 
-def _intact_frames(container: "av.container.InputContainer") -> Iterator["av.AudioFrame"]:
-    """Decode the first audio track. A bad packet at either end is a tag or a cut, and is passed over."""
+def _intact_frames(
+    container: "av.container.InputContainer", from_s: float = 0.0
+) -> Iterator["av.AudioFrame"]:
+    """Decode the first audio track. A bad packet before `from_s` or at either end is a tag or a cut."""
     import av
 
     damage, has_sound = None, False
@@ -208,7 +210,7 @@ def _intact_frames(container: "av.container.InputContainer") -> Iterator["av.Aud
         if frames:
             if damage and has_sound and packet.size:
                 raise damage
-            damage, has_sound = None, True
+            damage, has_sound = None, not from_s or (frames[0].time or 0.0) >= from_s
         yield from frames
     if damage and not has_sound:
         raise damage

@@ -43,6 +43,11 @@ def is_silent(audio: np.ndarray) -> bool:
     return not len(audio) or float(audio.max() - audio.min()) <= 2 * SILENT_PEAK
 
 
+def resting_level(audio: np.ndarray) -> np.floating:
+    """The constant offset that a recorder may add. Unlike the mean, it is 0 for a sound amid silence."""
+    return np.median(audio[:: 1 + len(audio) // 512])
+
+
 def sounding_span(audio: np.ndarray) -> slice:
     """From the first to the last sample within 50 dB of the peak."""
     loud = np.abs(audio) >= peak(audio) * EDGE_RATIO

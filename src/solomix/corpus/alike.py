@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from solomix.corpus import ontology
+from solomix.corpus.table import MAY_BE
 
 # Classes that the ontology keeps in separate branches, but that name one sound. The first pair is
 # FSD50K-Solo's example; the others are model-labelled.
@@ -23,8 +24,12 @@ def too_alike(one: Lineage, other: Lineage) -> bool:
 
 
 def lineages(clips: pl.DataFrame) -> list[Lineage]:
-    rows = zip(clips["label"].to_list(), clips["labels"].to_list(), strict=True)
-    return [lineage(label, *labels or ()) for label, labels in rows]
+    labels = pl.col("labels")
+    if MAY_BE in clips.columns:
+        may_be = pl.col(MAY_BE).cast(pl.String).str.split(";")
+        labels = pl.when(labels.list.len() > 0).then(labels).otherwise(may_be)
+    rows = zip(clips["label"].to_list(), clips.select(labels).to_series().to_list(), strict=True)
+    return [lineage(label, *others or ()) for label, others in rows]
 
 
 @cache

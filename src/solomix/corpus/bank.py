@@ -4,13 +4,13 @@ The files only grow, and an index says which clips are complete. So a build resu
 one decode, and a program that is reading never sees its samples change.
 """
 
+import contextlib
 import hashlib
 import os
 import shutil
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from solomix.corpus.stamps import ClipFile, file_batches, stamped
 from solomix.engine.local import map_batches
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.folders import cache_folder
+from solomix.store.folders import cache_folder, full_path
 from solomix.store.tables import TableFormat
 
 INDEX = TableFormat("bank index", 1)
@@ -42,6 +42,7 @@ INDEX_SCHEMA = pl.Schema(
 ARRAYS = {"samples": np.int16, "powers": np.float32, "peaks": np.float32, "active": np.bool_}
 FULL_SCALE = 32767
 SAVE_EVERY_S = 10
+MAX_OFFSET_SHARE = 0.005  # of a clip's power: 0.02 dB
 
 
 class Bank:
@@ -91,12 +92,12 @@ def open_bank(
     clips: pl.DataFrame, sources: Sequence[str | Path], rate_hz: int, workers: int | None = None
 ) -> tuple[Bank, pl.DataFrame]:
     """Bring the bank of `sources` up to date. Returns it with the usable clips, and names the others."""
-    identity = repr([sorted(os.path.abspath(source) for source in sources), rate_hz, INDEX.version])
+    identity = repr([sorted(str(full_path(source)) for source in sources), rate_hz, INDEX.version])
     home = cache_folder("banks") / hashlib.sha256(identity.encode()).hexdigest()[:16]
     home.mkdir(exist_ok=True)
-    files = stamped(clips)
+    files = stamped(clips, name="path")
     with filelock.FileLock(home / ".lock"):  # other ranks wait here for the first to build it
-        folder, index = _current(home)
+        folder, index = _current(home, rate_hz)
         # A file that would not decode may since have been made readable.
         index = index.filter(pl.col("problem").is_null() | (pl.col("problem") == "is silent"))
         missing = files.join(index, on="stamp", how="anti").unique("stamp", maintain_order=True)
@@ -108,29 +109,41 @@ def open_bank(
         return Bank(folder, rate_hz, found.filter(usable)), clips.filter(usable)
 
 
-def _current(home: Path) -> tuple[Path, pl.DataFrame]:
+def _current(home: Path, rate_hz: int) -> tuple[Path, pl.DataFrame]:
+    """A bank that is damaged, or has less audio than its index says, is started again."""
     for folder in home.glob("*/"):
-        if INDEX.matches(folder / "index.parquet") and all((folder / name).exists() for name in ARRAYS):
-            return folder, INDEX.read(folder / "index.parquet")
+        with contextlib.suppress(SolomixError, FileNotFoundError):
+            index = INDEX.read(folder / "index.parquet")
+            held = min((folder / name).stat().st_size // _block_bytes(name, rate_hz) for name in ARRAYS)
+            if held >= _end_block(index):
+                return folder, index
         shutil.rmtree(folder)
     return home / uuid.uuid4().hex, pl.DataFrame(schema=INDEX_SCHEMA)
+
+
+def _end_block(index: pl.DataFrame) -> int:
+    return index.select((pl.col("first_block") + pl.col("num_blocks")).max()).item() or 0
+
+
+def _block_bytes(name: str, rate_hz: int) -> int:
+    return np.dtype(ARRAYS[name]).itemsize * (levels.block_samples(rate_hz) if name == "samples" else 1)
 
 
 def _append(
     folder: Path, index: pl.DataFrame, clips: pl.DataFrame, rate_hz: int, workers: int | None
 ) -> pl.DataFrame:
     folder.mkdir(exist_ok=True)
-    end_block = index.select((pl.col("first_block") + pl.col("num_blocks")).max()).item() or 0
+    end_block = _end_block(index)
     rows: list[tuple[Any, ...]] = []
-    with ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         files = {name: stack.enter_context((folder / name).open("ab")) for name in ARRAYS}
         for name, file in files.items():  # drop what a killed build wrote past its index
-            per_block = levels.block_samples(rate_hz) if name == "samples" else 1
-            file.truncate(end_block * per_block * np.dtype(ARRAYS[name]).itemsize)
+            file.truncate(end_block * _block_bytes(name, rate_hz))
 
         def save() -> pl.DataFrame:
             for file in files.values():
                 file.flush()
+                os.fsync(file.fileno())
             whole = pl.concat([index, pl.DataFrame(rows, INDEX_SCHEMA, orient="row")])
             INDEX.write(folder / "index.parquet", whole)
             return whole
@@ -166,6 +179,12 @@ def _pack(
         return {}, 0, 0.0, error.reason
     if levels.is_silent(audio):
         return {}, 0, 0.0, "is silent"
+    # A constant offset would count as level without being heard. A lopsided wave has only one of these two.
+    mean = audio.mean()
+    if min(abs(mean), abs(levels.resting_level(audio))) ** 2 * len(audio) > MAX_OFFSET_SHARE * (
+        audio @ audio
+    ):
+        audio -= mean
     size, scale = levels.block_samples(rate_hz), levels.peak(audio) / FULL_SCALE
     audio /= np.float32(scale)  # in place, since a recording may last hours
     blocks = levels.as_blocks(np.rint(audio, out=audio), size)

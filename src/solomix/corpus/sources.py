@@ -15,6 +15,7 @@ from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.store.folders import full_path
 from solomix.store.user_tables import TABLE_SUFFIXES
 
 REAL_PATH = "solomix_real_path"
@@ -38,7 +39,7 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
     for source in as_sources(sources):
         if source == "":
             raise SolomixError("A source is an empty string. For the current folder, write '.'.")
-        path = Path(os.path.abspath(os.path.expanduser(source)))
+        path = full_path(source)
         try:
             clips = _read_source(path, keep_absent).sort("clip_id", maintain_order=True)
         except OSError as error:
@@ -53,6 +54,7 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
         raise SolomixError(
             f"Two sources have an extra column of one name but of different types: {error}. Rename one."
         ) from None
+    clips = _one_recording_a_file(clips) if len(tables) > 1 else clips
     return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 
 
@@ -109,6 +111,13 @@ def _with_distinct_ids(clips: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> 
         clip_id=f"{position}:" + pl.col("clip_id"),
         recording=pl.col("recording").str.replace(f"^{OWN_RECORDING}", f"{OWN_RECORDING}{position}:"),
     )
+
+
+def _one_recording_a_file(clips: pl.DataFrame) -> pl.DataFrame:
+    """Two sources may each name a stretch of one file. A known origin beats the file's own name."""
+    is_own = pl.col("recording").str.starts_with(OWN_RECORDING)
+    best = pl.col("recording").get(is_own.arg_min()).over(REAL_PATH)
+    return clips.with_columns(recording=pl.when(is_own).then(best).otherwise("recording"))
 
 
 def _select_split(clips: pl.DataFrame, split: str) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Tell whether a clip's file has changed since it was last read, and batch those that need reading."""
 
 import os
+import zlib
 
 import polars as pl
 
@@ -11,13 +12,12 @@ CLIP_OF_STAMP = pl.col("stamp").str.splitn("|", 5).struct.field("field_4")
 ClipFile = tuple[str, str, float | None, float | None]  # stamp, path, start_s, end_s
 
 
-def stamped(clips: pl.DataFrame) -> pl.DataFrame:
-    """Where each clip is, and a `stamp` that changes with its file's size or time, or its stretch."""
+def stamped(clips: pl.DataFrame, name: str = "clip_id") -> pl.DataFrame:
+    """Where each clip is, and a `stamp` that changes with its file, its stretch or its `name` column."""
     states = pl.Series([_file_stamp(path) for path in clips["path"].to_list()], dtype=pl.String)
-    stretch = [pl.col(name).cast(pl.String).fill_null("") for name in ("start_s", "end_s")]
-    return clips.select(
-        "clip_id", "path", "start_s", "end_s", stamp=pl.concat_str(states, *stretch, "clip_id", separator="|")
-    )
+    stretch = [pl.col(column).cast(pl.String).fill_null("") for column in ("start_s", "end_s")]
+    stamp = pl.concat_str(states, *stretch, name, separator="|")
+    return clips.select("clip_id", "path", "start_s", "end_s", stamp=stamp)
 
 
 def file_batches(files: pl.DataFrame) -> list[list[ClipFile]]:
@@ -33,4 +33,5 @@ def _file_stamp(path: str) -> str:
         status = os.stat(path)
     except OSError:
         return "0|missing"  # decoding gives the reason
-    return f"{status.st_size}|{status.st_mtime_ns}"
+    # Clips of one length, unpacked from archives, can agree in size, time and id. Their paths differ.
+    return f"{status.st_size}|{status.st_mtime_ns}-{zlib.crc32(os.fsencode(path))}"

@@ -22,6 +22,9 @@ CLIP_SCHEMA = pl.Schema(
     }
 )
 
+# A segment's extra column: its clip's labels, joined by ";". It is not mixed with those sounds.
+MAY_BE = "may_be"
+
 RUN_CLIPS_FILE = "clips.parquet"
 RUN_SEGMENTS_FILE = "segments.parquet"
 MIXTURES_FILE = "mixtures.parquet"

@@ -15,6 +15,7 @@ from solomix.curation.analysis import Analysis, analyse
 from solomix.curation.clap_labels import LABEL_VECTORS, SOUND_VECTORS, clap_labels
 from solomix.curation.references import read_list, read_truth
 from solomix.curation.verdicts import SCORES, decided, score_corpus
+from solomix.store.folders import full_path
 
 RUN_TABLES = {RUN_CLIPS_FILE: RUN_CLIPS, RUN_SEGMENTS_FILE: RUN_SEGMENTS} | {
     measure.file: measure.format for measure in (SCORES, AESTHETICS, SOUND_VECTORS, LABEL_VECTORS)
@@ -43,10 +44,9 @@ class Run:
 
     @classmethod
     def open(cls, folder: str | Path) -> "Run":
-        clips, segments = Path(folder, RUN_CLIPS_FILE), Path(folder, RUN_SEGMENTS_FILE)
-        return cls(
-            Path(folder), RUN_CLIPS.read(clips), RUN_SEGMENTS.read(segments), RUN_CLIPS.settings(clips)
-        )
+        folder = full_path(folder)
+        clips, segments = folder / RUN_CLIPS_FILE, folder / RUN_SEGMENTS_FILE
+        return cls(folder, RUN_CLIPS.read(clips), RUN_SEGMENTS.read(segments), RUN_CLIPS.settings(clips))
 
     @property
     def summary(self) -> dict[str, Any]:

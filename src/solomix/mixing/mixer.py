@@ -6,6 +6,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from solomix.audio.rooms import read_response
@@ -18,7 +19,7 @@ from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.mixing.cast import Cast, descriptions_of
 from solomix.mixing.checks import check_known, check_variety
-from solomix.mixing.options import MixOptions
+from solomix.mixing.options import MixOptions, checked_number
 from solomix.mixing.recipe import Recipe
 from solomix.mixing.render import Mixture, render
 from solomix.mixing.scene_sampler import SceneSampler
@@ -47,11 +48,10 @@ class Mixer:
         workers: int | None = None,
         **options: Any,
     ) -> None:
-        self.options = MixOptions(seconds, seed, **options)
-        if length is not None and length < 1:
-            raise SolomixError(f"The number of mixtures must be 1 or more, not {length}.")
-        self.sources, self.background = as_sources(sources), as_sources(background or [])
-        self.split, self.length, self.epoch = split, length, 0
+        self.options = MixOptions.of(seconds=seconds, seed=seed, **options)
+        self.length = None if length is None else checked_number("length", length, int, 1, 10**15)
+        self.sources, self.background, self.split = as_sources(sources), as_sources(background or []), split
+        self.epoch_cell: Any = np.zeros(1, np.int64)  # a MixtureDataset moves it to shared memory
         # Faults that need no audio are found before any is decoded.
         clips = self._read_clips()
         check_variety(clips, self.options, self._name)
@@ -64,9 +64,7 @@ class Mixer:
         settings = settings_of(descriptions) if self.options.same_setting else None
         responses = self._read_responses()
 
-        self.bank, self.clips = open_bank(
-            clips, [*self.sources, *self.background], self.options.rate_hz, workers
-        )
+        self.bank, self.clips = open_bank(clips, self.sources, self.options.rate_hz, workers)
         if self.background and not self.clips["is_background"].any():
             raise SolomixError("No clip of the background holds sound. Give one with audible clips.")
         check_variety(self.clips, self.options, self._name)
@@ -87,12 +85,16 @@ class Mixer:
     def __iter__(self) -> Iterator[Mixture]:
         return map(self.__getitem__, range(len(self)))
 
+    @property
+    def epoch(self) -> int:
+        return self.epoch_cell.item()
+
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = operator.index(epoch)
+        self.epoch_cell[0] = checked_number("epoch", epoch, int, 0, 2**63 - 1024)
 
     def recipe(self, index: int, epoch: int | None = None) -> Recipe:
         """Mixture `index` without its audio."""
-        recipe = self._sampler(self.epoch if epoch is None else epoch, index)
+        recipe = self._sampler(self.epoch if epoch is None else operator.index(epoch), operator.index(index))
         if recipe is None:
             raise self._no_pairs()
         return recipe
@@ -111,7 +113,10 @@ class Mixer:
             return clips
         beds = read_sources(self.background)
         if self.split and beds["split"].is_not_null().any():
-            beds = read_sources(self.background, self.split)
+            try:
+                beds = read_sources(self.background, self.split)
+            except SolomixError as error:
+                raise SolomixError(f"--split applies to the background too. {error}") from None
         # A file that is in both lists must not be its own background.
         same_file = beds["path"].replace_strict(
             dict(clips.select("path", "recording").iter_rows()), default=None

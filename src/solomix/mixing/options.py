@@ -1,23 +1,45 @@
 """The choices that shape a mixer's mixtures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from numbers import Real
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, cast, get_args
+
+import numpy as np
 
 from solomix.errors import SolomixError
 from solomix.mixing.recipe import Measure
+from solomix.store.folders import full_path
 
 Strategy = Literal["distance", "random", "shuffled"]
-LIMITS = {
-    "seconds": (0.1, 600),
-    "seed": (0, 2**32 - 1),
-    "rate_hz": (4_000, 192_000),
-    "num_sources": (1, 32),
-    "gamma_db": (0, 60),
-    "base_dbfs": (-60, 0),
-    "background_db": (-60, 60),
-    "absent_share": (0, 1),
+# The type, the least and the most.
+LIMITS: dict[str, tuple[type, float, float]] = {
+    "seconds": (float, 0.1, 600),
+    "seed": (int, 0, 2**32 - 1),
+    "rate_hz": (int, 4_000, 192_000),
+    "num_sources": (int, 1, 32),
+    "gamma_db": (float, 0, 60),
+    "base_dbfs": (float, -60, 0),
+    "background_db": (float, -60, 60),
+    "absent_share": (float, 0, 1),
 }
+RANGES = ("num_sources", "background_db")  # one number stands for a range of just that
+
+
+def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
+    if not (isinstance(value, Real) and low <= float(value) <= high and kind(value) == value):
+        whole = "whole " if kind is int else ""
+        raise SolomixError(f"{name} must be a {whole}number from {low:,} to {high:,}, not {value!r}.")
+    return kind(value)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name not in RANGES:
+        return checked_number(name, value, *LIMITS[name])
+    ends = [checked_number(name, end, *LIMITS[name]) for end in (value if np.ndim(value) else [value] * 2)]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise SolomixError(f"{name} must be a number, or two with the lower first, not {value!r}.")
+    return tuple(ends)
 
 
 @dataclass(frozen=True)
@@ -39,13 +61,23 @@ class MixOptions:
     physical: bool = False
     impulse_responses: str | Path | None = None
 
+    @classmethod
+    def of(cls, **options: Any) -> "MixOptions":
+        names = [field.name for field in fields(cls)]
+        if unknown := [name for name in options if name not in names]:
+            raise SolomixError(
+                f"There is no option {unknown[0]!r}. Besides Mixer's own, there are: {', '.join(names)}."
+            )
+        return cls(**options)
+
     def __post_init__(self) -> None:
-        for name, (low, high) in LIMITS.items():
-            value = getattr(self, name)
-            values = list(value) if isinstance(value, tuple | list) else [value]
-            if not all(low <= each <= high for each in values) or values != sorted(values):
-                order = ", the lower first" if len(values) > 1 else ""
-                raise SolomixError(f"{name} must be from {low:,} to {high:,}{order}, not {value}.")
+        # Recipes and tables are JSON, which takes no NumPy numbers or paths.
+        plain: dict[str, Any] = {name: _checked(name, getattr(self, name)) for name in LIMITS}
+        plain |= {
+            name: bool(getattr(self, name)) for name in ("allow_same_label", "same_setting", "physical")
+        }
+        plain["impulse_responses"] = self.impulse_responses and str(full_path(self.impulse_responses))
+        vars(self).update(plain)
         for name, kind in (("strategy", Strategy), ("measure", Measure)):
             if getattr(self, name) not in get_args(kind):
                 raise SolomixError(
@@ -54,8 +86,7 @@ class MixOptions:
 
     @property
     def source_range(self) -> tuple[int, int]:
-        counts = self.num_sources if isinstance(self.num_sources, tuple | list) else [self.num_sources]
-        return int(counts[0]), int(counts[-1])
+        return cast("tuple[int, int]", self.num_sources)
 
     @property
     def num_samples(self) -> int:

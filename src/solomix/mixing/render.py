@@ -11,6 +11,7 @@ from solomix.errors import SolomixError
 from solomix.mixing.recipe import Recipe, Stem
 
 CEILING = 0.99
+LOUDNESS_ROUNDS = 8
 
 
 class Mixture(NamedTuple):
@@ -49,14 +50,15 @@ def render(recipe: Recipe, bank: Bank, out: tuple[np.ndarray, np.ndarray] | None
     if recipe.rate_hz != bank.rate_hz:
         raise SolomixError(f"This recipe is for {recipe.rate_hz} Hz. Open the source at that rate.")
     excerpts = [_excerpt(stem, recipe.num_samples, bank) for stem in recipe.stems]
-    gains, worst_peak = [], 0.0
-    for stem, (audio, powers, peaks, _) in zip(recipe.stems, excerpts, strict=True):
-        power = _power(audio, powers, stem, recipe)
-        gain = 10 ** ((recipe.base_dbfs + stem.level_db) / 20) / math.sqrt(power)
-        worst_peak += gain * peaks.item(peaks.argmax())
-        gains.append(gain)
-    if worst_peak > CEILING:
-        gains = _limited(gains, excerpts, recipe, bank.block_samples)
+    powers = [_power(excerpt[1], stem, recipe) for stem, excerpt in zip(recipe.stems, excerpts, strict=True)]
+    gains = _gains(powers, excerpts, recipe, bank.block_samples)
+    # Loudness ignores whatever is under -70 LUFS, so it depends on the gain that it sets.
+    for _ in range(LOUDNESS_ROUNDS if recipe.measure == "lufs" else 0):
+        trials = zip(recipe.stems, excerpts, gains, powers, strict=True)
+        powers = [_loudness(stem, excerpt[0], gain, recipe) or power for stem, excerpt, gain, power in trials]
+        tried, gains = gains, _gains(powers, excerpts, recipe, bank.block_samples)
+        if np.allclose(tried, gains, rtol=1e-3, atol=0):
+            break
 
     if out is None:
         rows = np.empty((len(gains) + 1, recipe.num_samples), np.float32)
@@ -103,22 +105,31 @@ def _excerpt(stem: Stem, window_samples: int, bank: Bank) -> Excerpt:
     return audio, bank.powers[first:last], bank.peaks[first:last], bank.scales[row]
 
 
-def _power(audio: np.ndarray, powers: np.ndarray, stem: Stem, recipe: Recipe) -> float:
-    if recipe.measure == "active":
-        power = levels.active_power(powers)
-    elif recipe.measure == "window":
+def _power(powers: np.ndarray, stem: Stem, recipe: Recipe) -> float:
+    if recipe.measure == "window":
         power = float(powers.sum()) * levels.block_samples(recipe.rate_hz) / recipe.num_samples
     else:
-        placed = np.empty(recipe.num_samples, np.float32)
-        _place(placed, audio, stem.onset_sample, 1.0)
-        power = 10 ** (levels.loudness_lufs(placed, recipe.rate_hz) / 10)
+        power = levels.active_power(powers)
     if not power:
         raise SolomixError(f"The recipe takes a silent stretch of the clip {stem.clip_id}. Choose another.")
     return power
 
 
-def _limited(gains: list[float], excerpts: list[Excerpt], recipe: Recipe, size: int) -> list[float]:
-    """Turn every stem down by the same amount, until their peaks in no block add up past the ceiling."""
+def _loudness(stem: Stem, audio: np.ndarray, gain: float, recipe: Recipe) -> float:
+    """As a power before the gain. 0 if all of the stem is under the gate."""
+    placed = np.empty(recipe.num_samples, np.float32)
+    _place(placed, audio, stem.onset_sample, gain)
+    return 10 ** (levels.loudness_lufs(placed, recipe.rate_hz) / 10) / gain**2
+
+
+def _gains(powers: list[float], excerpts: list[Excerpt], recipe: Recipe, size: int) -> list[float]:
+    gains, worst_peak = [], 0.0
+    for stem, power, (_, _, peaks, _) in zip(recipe.stems, powers, excerpts, strict=True):
+        gains.append(10 ** ((recipe.base_dbfs + stem.level_db) / 20) / math.sqrt(power))
+        worst_peak += gains[-1] * peaks.item(peaks.argmax())
+    if worst_peak <= CEILING:
+        return gains
+    # Turn every stem down by the same amount, until their peaks in no block add up past the ceiling.
     total = np.zeros(-(-recipe.num_samples // size), np.float32)
     for stem, (_, _, peaks, _), gain in zip(recipe.stems, excerpts, gains, strict=True):
         first = stem.onset_sample // size

@@ -10,7 +10,7 @@ import numpy as np
 from solomix.audio.effects import Loop
 from solomix.corpus.bank import Bank
 from solomix.mixing.acoustics import at_distances
-from solomix.mixing.cast import Cast, Member, Uniform
+from solomix.mixing.cast import Cast, Member, Role, Uniform
 from solomix.mixing.options import MixOptions
 from solomix.mixing.placement import Place, place
 from solomix.mixing.recipe import Recipe, Stem
@@ -21,10 +21,10 @@ class SceneSampler:
 
     def __init__(self, bank: Bank, cast: Cast, options: MixOptions, responses: Sequence[str]) -> None:
         self.bank, self.cast, self.options, self.responses = bank, cast, options, responses
-        self.seed, self.num_samples = int(options.seed), options.num_samples
+        self.seed, self.num_samples = options.seed, options.num_samples
         self.window, self.spare_samples = divmod(self.num_samples, bank.block_samples)
         self.source_range = options.source_range
-        self.bases: list[int] = np.random.RandomState(self.seed).permutation(cast.bases).tolist()
+        self.bases: list[int] = np.random.RandomState(self.seed).permutation(cast.rows["base"]).tolist()
 
     def __call__(self, epoch: int, index: int) -> Recipe | None:
         """None if no clips go together. Strategies differ in their levels alone, so they compare in pairs."""
@@ -44,7 +44,7 @@ class SceneSampler:
         base = place(self.bank, members[0][0], self.window, None, uniform)
         places = [base, *[place(self.bank, row, self.window, base, uniform) for row, _ in members[1:count]]]
         beds = [self._bed(member, uniform) for member in members[count:]]
-        judged = members
+        room_seed, judged = uniform(), members
         if options.strategy == "shuffled":
             judged = self._members(int(uniform() * len(self.bases)), count, False, uniform) or members
         stems = [self._stem(members[0], base, 0.0, None)]
@@ -52,7 +52,7 @@ class SceneSampler:
             level = self._level(judged[0][1], judged[number][1], uniform)
             stems.append(self._stem(members[number], places[number], *level))
         if options.physical or self.responses:
-            stems = at_distances(stems, self.responses, uniform)
+            stems = at_distances(stems, self.responses, Random(room_seed).random)
         return Recipe(
             (*stems, *beds),
             self.num_samples,
@@ -77,14 +77,14 @@ class SceneSampler:
         self, base: int, count: int, has_absent_query: bool, uniform: Uniform
     ) -> list[Member] | None:
         """The base, its candidates, then the background and the absent sound if there are any."""
-        cast = self.cast
-        members = [cast.member(base, uniform)]
-        extras = [cast.beds] * bool(cast.beds) + [cast.bases] * has_absent_query
-        for number in range(1, count + len(extras)):
-            if number < count:
-                member = cast.draw_candidate(members, uniform)
-            else:
-                member = cast.draw(extras[number - count], members, uniform)
+        members = [self.cast.member(base, uniform)]
+        roles: list[Role] = ["event"] * (count - 1)
+        if self.cast.rows["bed"]:
+            roles.append("bed")
+        if has_absent_query:
+            roles.append("base")
+        for role in roles:
+            member = self.cast.draw(role, members, uniform)
             if member is None:
                 return None
             members.append(member)

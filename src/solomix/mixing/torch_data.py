@@ -25,10 +25,11 @@ class MixtureDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
     def __init__(self, mixer: Mixer) -> None:
         self.mixer = mixer
-        self._epoch = torch.tensor(mixer.epoch).share_memory_()  # so that persistent workers see it change
+        if not isinstance(mixer.epoch_cell, torch.Tensor):  # so that persistent workers see the epoch change
+            mixer.epoch_cell = torch.tensor([mixer.epoch]).share_memory_()
 
     def set_epoch(self, epoch: int) -> None:
-        self._epoch.fill_(epoch)
+        self.mixer.set_epoch(epoch)
 
     def __len__(self) -> int:
         return len(self.mixer)
@@ -36,7 +37,7 @@ class MixtureDataset(torch.utils.data.Dataset[dict[str, Any]]):
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = range(len(self))[index]
         audio = np.empty(_shape(self.mixer, 1), np.float32)
-        batch = _batch(self.mixer, int(self._epoch), range(index, index + 1), audio)
+        batch = _batch(self.mixer, self.mixer.epoch, range(index, index + 1), audio)
         return {name: values[0] for name, values in batch.items()} | {"recipe": batch["recipe"][0].to_json()}
 
 
@@ -61,7 +62,8 @@ class MixtureLoader:
         if batch_size < 1 or workers < 0 or not 0 <= self.rank < self.world_size:
             raise SolomixError("A loader needs batch_size >= 1, workers >= 0 and 0 <= rank < world_size.")
         self.mixer, self.batch_size, self.workers = mixer, batch_size, workers
-        self._next = {"epoch": mixer.epoch, "batch": 0}
+        self._next = {"epoch": mixer.epoch, "index": 0}
+        self._mixers_epoch = mixer.epoch
         self._is_midway = False
         self._spare: deque[np.ndarray] = deque(maxlen=SPARE_BUFFERS)
 
@@ -72,36 +74,45 @@ class MixtureLoader:
     def set_epoch(self, epoch: int) -> None:
         """Start `epoch` on the next pass. A position just loaded for that epoch is kept."""
         if self._is_midway or epoch != self._next["epoch"]:
-            self.load_state_dict({"epoch": epoch, "batch": 0})
+            self.load_state_dict({"epoch": epoch, "index": 0})
 
     def state_dict(self) -> dict[str, int]:
-        """The batch that comes next."""
+        """The mixture that comes next. It also holds for another batch size or number of ranks."""
         return dict(self._next)
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
-        self._next, self._is_midway = {"epoch": int(state["epoch"]), "batch": int(state["batch"])}, False
+        self._move_to(int(state["epoch"]), int(state["index"]))
+        self._is_midway, self._mixers_epoch = False, self.mixer.epoch
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        if self._is_midway:  # the last pass was left early, and its mixtures must not come again
+        if self.mixer.epoch != self._mixers_epoch:
+            self._mixers_epoch = self.mixer.epoch
+            self.set_epoch(self.mixer.epoch)
+        elif self._is_midway:  # the last pass was left early, and its mixtures must not come again
             self.set_epoch(self._next["epoch"] + 1)
-        epoch, first = self._next["epoch"], self._next["batch"]
-        for number, batch in enumerate(self._batches(epoch, range(first, len(self))), first + 1):
-            self._is_midway = number < len(self)
-            self._next = {"epoch": epoch + number // len(self), "batch": number % len(self)}
+        epoch, step = self._next["epoch"], self.batch_size * self.world_size
+        starts = range(self._next["index"], len(self.mixer), step)
+        for start, batch in zip(starts, self._batches(epoch, starts), strict=True):
+            self._move_to(epoch, start + step)
+            self._is_midway = self._next["epoch"] == epoch
             yield batch
 
-    def _batches(self, epoch: int, numbers: range) -> Iterator[dict[str, Any]]:
+    def _move_to(self, epoch: int, index: int) -> None:
+        is_over = index >= len(self.mixer)
+        self._next = {"epoch": epoch + is_over, "index": 0 if is_over else index}
+
+    def _batches(self, epoch: int, starts: range) -> Iterator[dict[str, Any]]:
         if not self.workers:
-            yield from (self._make(epoch, number) for number in numbers)
+            yield from (self._make(epoch, start) for start in starts)
             return
         with ThreadPoolExecutor(self.workers, "solomix-loader") as pool:
-            started = (pool.submit(self._make, epoch, number) for number in numbers)
+            started = (pool.submit(self._make, epoch, start) for start in starts)
             ahead = deque(itertools.islice(started, self.workers))
             while ahead:
                 ahead.extend(itertools.islice(started, 1))
                 yield ahead.popleft().result()
 
-    def _make(self, epoch: int, number: int) -> dict[str, Any]:
+    def _make(self, epoch: int, start: int) -> dict[str, Any]:
         try:
             buffer = self._spare.pop()
         except IndexError:
@@ -109,7 +120,7 @@ class MixtureLoader:
         # New memory costs more than mixing, so it is reused, but only once every tensor on it is gone.
         lease = buffer.view()
         weakref.finalize(lease, self._spare.append, buffer)
-        first = (number * self.world_size + self.rank) * self.batch_size
+        first = start + self.rank * self.batch_size
         return _batch(self.mixer, epoch, range(first, first + self.batch_size), lease)
 
 

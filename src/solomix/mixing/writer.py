@@ -18,6 +18,8 @@ from solomix.engine.local import in_batches, map_batches
 from solomix.errors import SolomixError
 from solomix.mixing.mixer import Mixer
 from solomix.mixing.render import render
+from solomix.store.atomic import remove_drafts
+from solomix.store.folders import full_path
 from solomix.store.resumable import ResumableTable
 
 # Columns of the clip table that each mixture repeats for its stems, so that a set stands on its own.
@@ -55,8 +57,8 @@ class MixtureSet:
 
     @classmethod
     def open(cls, folder: str | Path) -> "MixtureSet":
-        path = Path(folder, MIXTURES_FILE)
-        return cls(Path(folder), MIXTURES.read(path), MIXTURES.settings(path))
+        path = full_path(folder) / MIXTURES_FILE
+        return cls(path.parent, MIXTURES.read(path), MIXTURES.settings(path))
 
     def __repr__(self) -> str:
         return f"MixtureSet({str(self.folder)!r}, {self.table.height:,} mixtures)"
@@ -72,6 +74,7 @@ def write_mixtures(mixer: Mixer, out: Path, workers: int | None) -> MixtureSet:
     else:  # from now on the folder is known as ours, and says how it is being made
         store.replace(pl.DataFrame(schema=MIXTURE_SCHEMA), settings)
 
+    remove_drafts(out / "audio")
     files = store.read().select("index", pl.concat_list("mixture", "stems")).iter_rows()
     done = {index for index, names in files if all(os.path.exists(f"{out}/{name}") for name in names)}
     pending = [index for index in range(len(mixer)) if index not in done]
@@ -86,13 +89,13 @@ def _settings(mixer: Mixer) -> dict[str, Any]:
     bank = mixer.bank
     clips = repr([bank.clip_ids, bank.num_blocks, bank.lead_samples, bank.scales])
     settings = dataclasses.asdict(mixer.options) | {
-        "sources": [os.path.abspath(source) for source in mixer.sources],
-        "background": [os.path.abspath(source) for source in mixer.background],
+        "sources": [str(full_path(source)) for source in mixer.sources],
+        "background": [str(full_path(source)) for source in mixer.background],
         "split": mixer.split,
         "judge": mixer.judge_name,
         "clips": hashlib.sha256(clips.encode()).hexdigest()[:16],
     }
-    return json.loads(json.dumps(settings, default=str))
+    return json.loads(json.dumps(settings))
 
 
 def _check_same(

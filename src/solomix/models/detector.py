@@ -11,6 +11,7 @@ import numpy as np
 from solomix.audio import spectrogram
 from solomix.errors import SolomixError, needs_extra
 from solomix.models.detector_input import BANDS, HOPS_PER_FRAME
+from solomix.store.folders import full_path
 
 DETECTOR_VERSION = 1
 METADATA_KEY = "solomix"
@@ -54,7 +55,7 @@ class OnnxDetector:
 
 def load_detector(location: str | Path | None = None) -> Detector:
     """The bundled detector, or the one in a file or a folder that `solomix train detector` wrote."""
-    path = Path(location or BUNDLED)
+    path = full_path(location or BUNDLED)
     if path.is_dir():
         path /= CLASSIFIER_FILE if (path / CLASSIFIER_FILE).exists() else MODEL_FILE
     if not path.is_file():

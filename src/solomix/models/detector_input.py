@@ -12,8 +12,7 @@ FRAME_S = FRAME_SAMPLES / spectrogram.RATE_HZ
 
 def heard_span(audio: np.ndarray) -> slice:
     """The audio without the silence around it, which may rest at a constant offset."""
-    offset = np.median(audio[:: 1 + len(audio) // 512])
-    return levels.sounding_span(audio - offset)
+    return levels.sounding_span(audio - levels.resting_level(audio))
 
 
 def band_power(audio: np.ndarray) -> np.ndarray:

@@ -25,6 +25,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Delete the files that a killed process was writing. The caller holds the folder's lock."""
+    for draft in folder.rglob(f".{'?' * 32}.draft*"):
+        draft.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8")

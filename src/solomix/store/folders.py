@@ -1,4 +1,4 @@
-"""The cache folder, and the lock that keeps two commands out of one output folder."""
+"""Paths, the cache folder, and the lock that keeps two commands out of one output folder."""
 
 import os
 from collections.abc import Iterator
@@ -11,9 +11,14 @@ import platformdirs
 from solomix.errors import SolomixError
 
 
+def full_path(path: str | Path) -> Path:
+    """A path as a user wrote it, made independent of the working folder. Links are kept."""
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def cache_folder(name: str) -> Path:
     """A folder for things that can be made again. SOLOMIX_CACHE moves it."""
-    folder = Path(os.environ.get("SOLOMIX_CACHE") or platformdirs.user_cache_dir("solomix"), name)
+    folder = full_path(os.environ.get("SOLOMIX_CACHE") or platformdirs.user_cache_dir("solomix")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -44,9 +44,12 @@ class TableFormat:
 
     def read(self, path: Path) -> pl.DataFrame:
         self.settings(path)
-        # An open file, because Polars reads a name that holds brackets or a star as a pattern.
-        with path.open("rb") as file:
-            return pl.read_parquet(file)
+        try:
+            # An open file, because Polars reads a name that holds brackets or a star as a pattern.
+            with path.open("rb") as file:
+                return pl.read_parquet(file)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise SolomixError(f"{path} is damaged. Move it away and make it again.") from error
 
 
 def _header(path: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, stretch_id
-from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
+from solomix.corpus.table import MAY_BE, RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
 from solomix.errors import SolomixError
 
 
@@ -13,7 +13,8 @@ def read_run(run: Path) -> pl.DataFrame:
     clips = RUN_CLIPS.read(run / RUN_CLIPS_FILE)
     # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
     # It has a label of its own where CLAP confirmed one.
-    inherited = clips.select("clip_id", "split", "recording", "licence", "credit", "corpus")
+    may_be = pl.col("labels").list.join(";").alias(MAY_BE)
+    inherited = clips.select("clip_id", "split", "recording", "licence", "credit", "corpus", may_be)
     segments = (
         RUN_SEGMENTS.read(run / RUN_SEGMENTS_FILE)
         .select("clip_id", "path", "start_s", "end_s", "^label$")
