@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from solomix.audio.decode import stream_audio
+from solomix.corpus.alike import lineage, too_alike
 from solomix.corpus.fsd50k_classes import single_source_classes
-from solomix.corpus.ontology import ancestors, find_class
 from solomix.corpus.readers.rows import stretch_id
 from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
@@ -81,7 +81,8 @@ def _matches(run: Path, sounds: pl.DataFrame, model: str, workers: int | None) -
 
     @cache
     def is_rival(label: str) -> np.ndarray:
-        return np.array([not _are_kin(label, name) for name in classes])
+        # Sounding more like "Bark" than like "Dog" is no reason to doubt "Dog".
+        return np.array([not too_alike(lineage(label), lineage(name)) for name in classes])
 
     rows = []
     for clip_id, stored, own in found.iter_rows():
@@ -91,12 +92,6 @@ def _matches(run: Path, sounds: pl.DataFrame, model: str, workers: int | None) -
         rank = 1 + int(np.count_nonzero(rivals > similarity))
         rows.append((clip_id, label, similarity, rank, label if rank == 1 else classes[rivals.argmax()]))
     return pl.DataFrame(rows, MATCH_SCHEMA, orient="row")
-
-
-def _are_kin(label: str, other: str) -> bool:
-    """A bark that sounds more like "Bark" than like "Dog" is no reason to doubt "Dog"."""
-    one, two = find_class(label), find_class(other)
-    return bool(one and two and (one == two or one in ancestors(two) or two in ancestors(one)))
 
 
 def _sound_vector(model: str, path: str, start_s: float | None, end_s: float | None) -> tuple[list[float]]:
