@@ -192,9 +192,9 @@ class TestTraining:
             ({"preset": None}, {"preset": "paper", "epoch": 3}, r"own\.toml.*'epoch'.*paper-classifier\.md"),
             ({}, {"epochs": "3"}, "epochs must be of type int"),
             ({}, {"repeat_chance": 50}, "repeat_chance must be from 0 to 1"),
-            ({"background": ()}, None, "tones holds no backgrounds"),
-            ({"sources": "tones/bass/0.wav"}, None, "too few recordings"),
-            ({"sources": "tones/bass"}, None, "test part.*more labels"),
+            ({"background": ()}, SMALL, "tones holds no backgrounds"),
+            ({"sources": "tones/bass/0.wav"}, SMALL, "has 1 events.*a hundred events or more"),
+            ({"sources": "tones/bass"}, SMALL, "test part.*fewer than 3 labels"),
         ],
     )
     def test_bad_input_is_explained(self, home, tmp_path, monkeypatch, options, keys, message):

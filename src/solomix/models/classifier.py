@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load, save_file
+from safetensors.torch import load, save
 
 from solomix.audio import levels
 from solomix.errors import SolomixError
@@ -35,7 +35,7 @@ def save_classifier(folder: Path, network: torch.nn.Module, card: dict[str, Any]
     """The card goes last, so a folder that has one is complete. Returns it as written."""
     card = {"version": CLASSIFIER_VERSION} | card
     with atomic_path((folder / CLASSIFIER_FILE).with_suffix(WEIGHTS_SUFFIX)) as draft:
-        save_file(network.state_dict(), draft)
+        draft.write_bytes(save(network.state_dict()))  # save_file would let only its owner read it
     write_text(folder / CLASSIFIER_FILE, json.dumps(card, indent=2) + "\n")
     return card
 

@@ -20,6 +20,7 @@ from solomix.train.sources import read_training_clips
 
 SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
 SCENE_KINDS = ("texture", "music", "field")  # the paper leaves out complex scenes
+MIN_LABELS = 3  # a target and two interferers
 MAX_COPIES = 4
 
 
@@ -45,11 +46,13 @@ def split_clips(
     is_bed = pl.col("is_background")
     clips = clips.with_columns(is_event=~is_bed & is_long_enough, part=assign_splits(clips, SHARES, seed))
     events, beds = clips.filter("is_event"), clips.filter(is_bed)
-    if events["part"].n_unique() < len(SHARES):
-        raise SolomixError(
-            f"{named} has {len(events):,} events of a second or more, too few recordings to split 8:1:1. "
-            "Give a hundred or more, with several labels."
-        )
+    for part in SHARES:
+        # Otherwise the sampler would quietly make only the mixtures that need fewer events.
+        if events.filter(part=part).n_unique(pl.coalesce("label", "recording")) < MIN_LABELS:
+            raise SolomixError(
+                f"{named} has {len(events):,} events of a second or more, and the {part} part of their 8:1:1 "
+                f"split has fewer than {MIN_LABELS} labels. Give a hundred events or more, of several labels."
+            )
     if beds["part"].n_unique() < len(SHARES):
         log.warning(f"{len(beds):,} backgrounds are too few to split, so test scores may be too high.")
         clips = clips.with_columns(part=pl.when(~is_bed).then("part"))
@@ -61,7 +64,7 @@ class Examples:
     """One part's examples. An even index is a target alone, and the next is that target with interference."""
 
     def __init__(self, bank: Bank, clips: pl.DataFrame, part: str, pairs: int, seed: int) -> None:
-        self.bank, self.part = bank, part
+        self.bank = bank
         self.is_single = np.tile([True, False], round(pairs * SHARES[part]))
         in_part = pl.col("part").fill_null(part) == part
         events, beds = ((in_part & pl.col(name)).cast(pl.Float64) for name in ("is_event", "is_background"))
@@ -75,10 +78,7 @@ class Examples:
         return len(self.is_single)
 
     def audio(self, index: int, copies: int = 1) -> np.ndarray:
-        try:
-            made = render(self.sampler(index // 2).recipe, self.bank)
-        except SolomixError as error:
-            raise SolomixError(f"In the {self.part} part of the 8:1:1 split: {error}") from error
+        made = render(self.sampler(index // 2).recipe, self.bank)
         audio = prepared(made.stems[0] if self.is_single[index] else made.mixture)
         return np.tile(audio, copies)[: round(TARGET_RANGE_S[1] * RATE_HZ)]
 

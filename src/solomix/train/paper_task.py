@@ -82,8 +82,7 @@ class PaperTask:
         ]
         encoded = {}
         with progress_bar("Encoding", len(wanted)) as advance:
-            # The held-out parts go first: they are the likeliest to have too few clips.
-            for part, index, copies in reversed(wanted):
+            for part, index, copies in wanted:
                 audio = self.parts[part].audio(index, copies)
                 encoded[part, index, copies] = Encoded(cached_features(encoder, audio), len(audio))
                 advance(1)
