@@ -120,3 +120,31 @@ def test_esc50_against_fsd50k(real_data, tmp_path):
         "filename"
     ]
     assert {path.rpartition("/")[2] for path in pl.read_csv(tmp_path / "shared.csv")["path"]} == set(expected)
+
+
+def test_one_file_is_shared_through_a_link_or_beside_a_named_recording(corpus, tmp_path, caplog):
+    for link, target in {"train/a.wav": "0a.wav", "test/b.wav": "0a.wav", "test/c.wav": "1a.wav"}.items():
+        (tmp_path / link).parent.mkdir(exist_ok=True)
+        (tmp_path / link).symlink_to(corpus / target)
+    assert solomix.overlap(tmp_path / "train", tmp_path / "test")["clip_id"].to_list() == ["b.wav"]
+    assert solomix.overlap(tmp_path / "train", corpus)["clip_id"].to_list() == ["0a.wav"]
+    read_sources(tmp_path, "test")
+    assert "1 of the 2 clips of the split 'test'" in caplog.text
+
+
+def test_exported_mixtures_are_not_split(corpus, tmp_path):
+    solomix.mix(corpus, tmp_path / "set", 2, seconds=1, strategy="random")
+    solomix.export(tmp_path / "set", tmp_path / "fuss", format="fuss")
+    with pytest.raises(SolomixError, match=r"example00000\.wav is a mixture"):
+        solomix.split(tmp_path / "fuss", tmp_path / "splits.csv")
+
+
+def test_a_further_label_is_kept(corpus, tmp_path):
+    (tmp_path / "in.csv").write_text(f"path,label,labels\n{corpus}/0a.wav,dog,wind\n")
+    solomix.split(tmp_path.glob("in.csv"), tmp_path / "out.csv")
+    assert read_sources(tmp_path / "out.csv").select("label", "labels").rows() == [("dog", ["wind"])]
+
+
+def test_fractions_need_names(corpus, tmp_path):
+    with pytest.raises(SolomixError, match="Name each fraction"):
+        solomix.split(corpus, tmp_path / "out.csv", fractions=(0.8, 0.2))

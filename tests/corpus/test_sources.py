@@ -43,6 +43,23 @@ class TestPlainFolders:
             ("rain/12__ann__drip.flac", "rain", ["rain"], "freesound:12"),
         ]
 
+    def test_train_is_a_split_beside_a_held_out_folder_and_otherwise_a_sound(self, tmp_path):
+        expected = [
+            ("a/Test/dog/1.wav", "dog", "test"),
+            ("a/train/train/1.wav", "train", "train"),
+            ("b/car/1.wav", "car", None),
+            ("b/train/1.wav", "train", None),
+            ("rain/train/1.wav", "rain", "train"),
+            ("rain/val/1.wav", "rain", "val"),
+        ]
+        assert rows(make(tmp_path, *(row[0] for row in expected)), "clip_id", "label", "split") == expected
+        assert rows(tmp_path / "rain", "label", "split") == [("1", "train"), ("1", "val")]
+
+    def test_sources_may_be_any_iterable(self, tmp_path):
+        make(tmp_path, "a.wav", "b.wav")
+        for sources in (iter(sorted(tmp_path.iterdir())), pl.Series([f"{tmp_path}/{n}.wav" for n in "ab"])):
+            assert read_sources(sources)["label"].to_list() == ["a", "b"]
+
     def test_one_file_by_a_relative_path(self, tmp_path, monkeypatch):
         monkeypatch.chdir(make(tmp_path, "a.wav", "b.wav"))
         assert rows("a.wav", "path", "label") == [(str(tmp_path / "a.wav"), "a")]
@@ -105,7 +122,7 @@ class TestManifests:
         )
         clips = read_sources([make(tmp_path, " a.wav", "sub/b.wav", texts={"m.csv": text}) / "m.csv"])
         assert clips.select("clip_id", "start_s", "end_s", "label", "captions", "recording").rows() == [
-            (" a.wav@0.0-3.0", 0, 3, None, [], "file: a.wav"),
+            (" a.wav@0.0-3.0", 0, 3, None, [], "r1"),  # one file is one recording
             (" a.wav@0.5-2.0", 0.5, 2, "dog", ["It barks.", "Woof"], "r1"),
             ("sub/b.wav", None, None, "cat", [], "file:sub/b.wav"),
         ]

@@ -204,14 +204,15 @@ def test_fsd50k_of_a_run(run, tmp_path):
     assert vocabulary[1] == "1,Animal,/m/0jbk"
 
     (out / "clips.csv").unlink()
-    clips = read_sources(out).drop_nulls("label").sort("label")
+    clips = read_sources(out).sort("label")
     assert clips.select("label", "split", "licence", "corpus").rows() == [
+        ("=1+1", "train", "http://creativecommons.org/licenses/by/3.0/", "FSD50K"),
         ("Chink, clink", "val", "CC-BY-NC", "FSD50K"),
         ("Dog", "train", "CC0 1.0", "FSD50K"),
         ("Rain", "eval", None, "FSD50K"),
     ]
     assert [name for name in clips["recording"] if name.startswith("freesound")] == ["freesound:123"]
-    assert list(map(pitch_hz, clips["path"])) == [900, 300, 1200]
+    assert list(map(pitch_hz, clips["path"])) == [600, 900, 300, 1200]
     assert {(info.samplerate, info.subtype) for info in map(soundfile.info, clips["path"])} == {
         (44_100, "PCM_16")
     }

@@ -103,9 +103,9 @@ def test_one_command_applies_the_duration_rules_and_compares_with_the_raters(tmp
     }
     for name, (seconds, _, _) in clips.items():
         save(root / f"FSD50K.dev_audio/{name}.wav", tone(440, seconds, 44_100), 44_100)
-    rows = [f'{name},"{",".join(mids)}",train' for name, (_, mids, _) in clips.items()]
+    rows = [f'{name},,"{",".join(mids)}",train' for name, (_, mids, _) in clips.items()]
     files = {
-        "FSD50K.ground_truth/dev.csv": "\n".join(["fname,mids,split", *rows]),
+        "FSD50K.ground_truth/dev.csv": "\n".join(["fname,labels,mids,split", *rows]),
         "FSD50K.metadata/pp_pnp_ratings_FSD50K.json": json.dumps(
             {name: clip[2] for name, clip in clips.items()}
         ),
@@ -140,3 +140,10 @@ def test_one_command_applies_the_duration_rules_and_compares_with_the_raters(tmp
 def test_the_raters_keep_about_as_much_of_dev_as_the_paper_says(real_data):
     dev = read_sources(real_data / "layouts/fsd50k", keep_absent=True).filter(pl.col("split") != "eval")
     assert (dev["pp_votes"] >= 2).sum() / dev.height == pytest.approx(0.6058, abs=0.01)
+
+
+def test_a_bare_list_may_name_files_with_commas(tmp_path):
+    names = ["a, b.wav", "c; d.wav", "e,f.wav", "g.wav"]
+    (tmp_path / "list.txt").write_text('a, b.wav\r\nc; d.wav\r\n"e,f.wav"\r\n')
+    clips = pl.DataFrame({"clip_id": names, "path": names})
+    assert read_list(tmp_path / "list.txt", clips).to_list() == [True, True, True, False]

@@ -55,7 +55,8 @@ def curate(
     if max_duration_s is not None and not max_duration_s >= MIN_DURATION_S:
         raise SolomixError(f"The longest duration must be {MIN_DURATION_S} s or more, not {max_duration_s}.")
     load_detector(detector)
-    out = checked_output(out, as_sources(sources), RUN_TABLES)
+    sources = as_sources(sources)
+    out = checked_output(out, sources, RUN_TABLES)
     clips = read_sources(sources, split)
     tables = (str(full_path(path)) if path else None for path in (truth, clip_list))
     longest_s = None if max_duration_s is None else float(max_duration_s)

@@ -18,6 +18,10 @@ from solomix.errors import SolomixError
 from solomix.store.folders import full_path
 
 DEFAULT_FRACTIONS = {"train": 8, "validation": 1, "test": 1}
+NO_MIXTURES = (
+    "mixtures reuse clips. Give the clips that it was made from; to get separate sets, split those and mix "
+    "each split."
+)
 
 
 def split(
@@ -33,14 +37,16 @@ def split(
 
     `fractions` are weights, in any scale. `split` divides only that one of the sources' own splits.
     """
-    out, fractions = _new_manifest(out), _normalised(fractions)
+    sources, out, fractions = as_sources(sources), _new_manifest(out), _normalised(fractions)
     clips = _read_clips(sources, split)
+    if clips.schema.get("role") == pl.String and "mixture" in clips["role"]:  # FUSS, or an export
+        raise SolomixError(f"{clips.filter(role='mixture')['path'][0]} is a mixture, and {NO_MIXTURES}")
     if split is None and (names := clips["split"].drop_nulls().unique().sort().to_list()):
         log.warning(
             f"The sources' own splits ({', '.join(names)}) are replaced, and noted in 'original_split'. "
             "To divide only one of them, give --split."
         )
-    bank, clips = open_bank(clips, as_sources(sources), SKETCH_RATE_HZ, workers)
+    bank, clips = open_bank(clips, sources, SKETCH_RATE_HZ, workers)
     splits = assign_splits(clips, fractions, seed, copies_in(bank, workers))
     clips = clips.with_columns(splits, original_split="split")
     write_manifest(out, clips.drop("clip_id"))
@@ -76,12 +82,10 @@ def overlap(
 
 
 def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) -> pl.DataFrame:
-    for source in as_sources(sources):
-        if MIXTURES.matches(Path(source, MIXTURES_FILE).expanduser()):
-            raise SolomixError(
-                f"{source} is a mixture set, whose mixtures reuse clips. Give the clips that it was made "
-                "from; to get separate sets, split those and mix each split."
-            )
+    sources = as_sources(sources)
+    for source in sources:
+        if MIXTURES.matches(full_path(source) / MIXTURES_FILE):
+            raise SolomixError(f"{source} is a mixture set, whose {NO_MIXTURES}")
     return read_sources(sources, split, keep_absent=keep_absent)
 
 
@@ -95,6 +99,8 @@ def _new_manifest(out: str | Path) -> Path:
 
 
 def _normalised(fractions: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(fractions, Mapping):
+        raise SolomixError(f"Name each fraction, as in {DEFAULT_FRACTIONS}, unlike {fractions!r}.")
     # Manifests are read with their split names trimmed and in lower case.
     weights = {name.strip().lower(): weight for name, weight in fractions.items() if name.strip()}
     if not 2 <= len(weights) == len(fractions) or not all(0 < each < math.inf for each in weights.values()):

@@ -23,10 +23,9 @@ def write_manifest(path: Path, clips: pl.DataFrame) -> None:
         return
     labels = pl.col("labels")
     # A lone label goes only in `label`, the one column where a ";" does not part two labels.
-    clips = clips.with_columns(
-        label=pl.coalesce(pl.col("^label$"), labels.list.first()),
-        labels=pl.when(labels.list.len() > 1).then(labels),
-    )
+    clips = clips.with_columns(label=pl.coalesce(pl.col("^label$"), labels.list.first()))
+    is_lone = (labels.list.len() == 1) & (labels.list.first() == pl.col("label"))
+    clips = clips.with_columns(labels=pl.when(~is_lone).then(labels))
     cells = [
         pl.col(name).list.get(index, null_on_oob=True).alias(f"{name.removesuffix('s')}_{index + 1}")
         for name in ("labels", "captions")

@@ -1,12 +1,12 @@
 """Read any mix of folders, known corpora, manifests and runs into one clip table."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import polars as pl
 
-from solomix.corpus.readers.files import is_audio_name, real_paths, some_of
+from solomix.corpus.readers.files import REAL_PATH, is_audio_name, real_paths, some_of
 from solomix.corpus.readers.folder import layout_at, read_folder
 from solomix.corpus.readers.manifest import read_manifest
 from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table
@@ -18,9 +18,7 @@ from solomix.errors import SolomixError
 from solomix.store.folders import full_path
 from solomix.store.user_tables import TABLE_SUFFIXES
 
-REAL_PATH = "solomix_real_path"
-
-Sources = str | Path | Sequence[str | Path]
+Sources = str | Path | Iterable[str | Path]
 
 
 def as_sources(sources: Sources) -> list[str | Path]:
@@ -33,10 +31,10 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
     `keep_absent` also gives the clips that a corpus lists but whose audio is not there, so that
     metadata alone is enough to compare two corpora.
     """
-    if not sources:
+    if not (sources := as_sources(sources)):
         raise SolomixError("No source was given. Name a folder of audio, a corpus, a manifest or a run.")
     tables: list[pl.DataFrame] = []
-    for source in as_sources(sources):
+    for source in sources:
         if source == "":
             raise SolomixError("A source is an empty string. For the current folder, write '.'.")
         path = full_path(source)
@@ -54,7 +52,7 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
         raise SolomixError(
             f"Two sources have an extra column of one name but of different types: {error}. Rename one."
         ) from None
-    clips = _one_recording_a_file(clips) if len(tables) > 1 else clips
+    clips = _one_recording_a_file(clips) if clips[REAL_PATH].is_duplicated().any() else clips
     return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 
 
@@ -114,7 +112,7 @@ def _with_distinct_ids(clips: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> 
 
 
 def _one_recording_a_file(clips: pl.DataFrame) -> pl.DataFrame:
-    """Two sources may each name a stretch of one file. A known origin beats the file's own name."""
+    """Links, stretches and sources may all reach one file. A known origin beats the file's own name."""
     is_own = pl.col("recording").str.starts_with(OWN_RECORDING)
     best = pl.col("recording").get(is_own.arg_min()).over(REAL_PATH)
     return clips.with_columns(recording=pl.when(is_own).then(best).otherwise("recording"))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from solomix.corpus.duplicates import connected_groups
-from solomix.corpus.readers.files import some_of
+from solomix.corpus.readers.files import REAL_PATH, real_paths, some_of
 from solomix.corpus.readers.rows import OWN_RECORDING
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
@@ -17,6 +17,7 @@ from solomix.errors import SolomixError
 TRAINING_SPLITS = ("train", "training", "development")
 VALIDATION_SPLITS = ("validation", "val", "valid", "dev")
 TEST_SPLITS = ("test", "testing", "eval", "evaluate", "evaluation")
+HELD_OUT_SPLITS = VALIDATION_SPLITS + TEST_SPLITS
 
 # Unrelated folders may each hold a "dog/1.wav", so a file that is its own recording goes by its path.
 HAS_NO_ORIGIN = pl.col("recording").str.starts_with(OWN_RECORDING)
@@ -61,8 +62,10 @@ def assign_splits(
 
 
 def shared_clips(clips: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
-    """The rows of `clips` that come from a recording that `others` also has."""
-    return clips.filter(ORIGIN.is_in(others.select(ORIGIN).to_series().implode()))
+    """The rows of `clips` that come from a recording, or a file, that `others` also has."""
+    recordings = others.filter(~HAS_NO_ORIGIN)["recording"]
+    is_same_file = _real_paths(clips).is_in(_real_paths(others).implode())
+    return clips.filter(pl.col("recording").is_in(recordings.implode()) | is_same_file)
 
 
 def warn_of_shared_recordings(train: pl.DataFrame, test: pl.DataFrame) -> int:
@@ -79,7 +82,7 @@ def warn_of_shared_recordings(train: pl.DataFrame, test: pl.DataFrame) -> int:
 
 def warn_of_leaky_split(clips: pl.DataFrame, split: str) -> None:
     """Say so if `split` shares recordings with the other splits of `clips`."""
-    clips = clips.select("path", "recording", "split")
+    clips = clips.select("path", REAL_PATH, "recording", "split")
     selected, others = clips.filter(pl.col("split") == split), clips.filter(pl.col("split") != split)
     shared = shared_clips(selected, others)
     if len(shared):
@@ -89,6 +92,13 @@ def warn_of_leaky_split(clips: pl.DataFrame, split: str) -> None:
             f"that are also in another split ({names}): {_some_origins(shared)}. "
             "`solomix overlap` lists the clips, and `solomix split` makes splits that share none."
         )
+
+
+def _real_paths(clips: pl.DataFrame) -> pl.Series:
+    """People make splits out of links. While sources are being read, the links are already followed."""
+    if REAL_PATH in clips.columns:
+        return clips[REAL_PATH]
+    return pl.Series(real_paths(clips["path"].to_list()), dtype=pl.String).fill_null(clips["path"])
 
 
 def _some_origins(clips: pl.DataFrame) -> str:

@@ -31,12 +31,13 @@ def read_list(path: Path, clips: pl.DataFrame) -> pl.Series:
     try:
         table = read_user_table(path, COLUMNS, ["clip_id"])
     except SolomixError:
-        if not path.is_file() or not path.read_bytes().strip():
+        # With no header, each line is a name, commas and all. A spreadsheet puts quotes around such a line.
+        text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+        names = [line.strip('"') for line in text.splitlines() if line.strip()]
+        rows_by_name = _rows_by_name(clips)
+        if not any(_rows_named(name, rows_by_name) for name in names):
             raise
-        bare = read_user_table(path, {}, [])
-        if bare.width != 1:
-            raise
-        table = pl.DataFrame({"clip_id": [*bare.columns, *bare.to_series().cast(pl.String)]})  # no header
+        table = pl.DataFrame({"clip_id": names})
     if "single" not in table.columns:
         table = table.with_columns(single=True)
     return _answers(path, table, clips).fill_null(False)
@@ -54,7 +55,7 @@ def _answers(path: Path, table: pl.DataFrame, clips: pl.DataFrame) -> pl.Series:
             continue
         if word not in ANSWERS:
             raise SolomixError(f"{where}: '{cell}' is no verdict. Write single or multi, or 1 or 0.")
-        rows = rows_by_name.get(name) or rows_by_name.get(name.strip().replace("\\", "/"), [])
+        rows = _rows_named(name, rows_by_name)
         if len(rows) > 1:
             found = some_of(clips["clip_id"].gather(rows).to_list())
             raise SolomixError(f"{where}: '{name}' could be {found}. Name it by its clip_id.")
@@ -72,6 +73,10 @@ def _answers(path: Path, table: pl.DataFrame, clips: pl.DataFrame) -> pl.Series:
     if unknown:
         log.warning(f"{path}: {len(unknown):,} of its clips are not in this run: {some_of(unknown)}.")
     return pl.Series(answers, dtype=pl.Boolean)
+
+
+def _rows_named(name: str, rows_by_name: dict[str, list[int]]) -> list[int]:
+    return rows_by_name.get(name) or rows_by_name.get(name.strip().replace("\\", "/"), [])
 
 
 def _rows_by_name(clips: pl.DataFrame) -> dict[str, list[int]]:

@@ -17,6 +17,7 @@ AUDIO_SUFFIXES = frozenset(
     3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
     """.split()  # noqa: SIM905
 )
+REAL_PATH = "solomix_real_path"  # a column of `real_paths`, while sources are being read
 OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
 
 

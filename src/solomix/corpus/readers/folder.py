@@ -12,6 +12,7 @@ from solomix.corpus.readers.fuss import FUSS
 from solomix.corpus.readers.layout import Layout, freesound_recording
 from solomix.corpus.readers.manifest import FOLDER_MANIFEST, read_manifest
 from solomix.corpus.readers.rows import as_clip_table, as_prefix
+from solomix.corpus.readers.split_folders import with_folder_splits
 from solomix.corpus.readers.tau import TAU
 from solomix.corpus.readers.urbansound8k import URBANSOUND8K
 from solomix.engine.progress import log
@@ -106,15 +107,17 @@ def _match_manifest(folder: Path, listed: pl.DataFrame, files: pl.DataFrame) -> 
 def _warn_of_unlisted(files: pl.DataFrame, metadata: str) -> None:
     if len(files):
         log.warning(
-            f"Some audio files are not in {metadata}, and are read with no split or licence: "
+            f"Some audio files are not in {metadata}, and are read without it: "
             f"{some_of(files['path'].sort().to_list())}."
         )
 
 
 def _plain_rows(files: pl.DataFrame, root: Path) -> pl.DataFrame:
-    names = WITHOUT_SUFFIX.str.strip_prefix(as_prefix(root)).str.split("/")
-    return files.with_columns(
-        label=pl.coalesce(names.list.get(-2, null_on_oob=True), names.list.last()),
+    name = WITHOUT_SUFFIX.str.split("/").list.last()
+    return with_folder_splits(files, root).select(
+        "path",
+        "split",
+        label=pl.coalesce("folder_label", name),
         # Freesound names its downloads ID__USER__TITLE.
-        recording=freesound_recording(names.list.last().str.extract(r"^(\d+)__.+__.")),
+        recording=freesound_recording(name.str.extract(r"^(\d+)__.+__.")),
     )

@@ -16,8 +16,8 @@ PRESENT_AND_PREDOMINANT = 1
 
 def _read(root: Path) -> pl.DataFrame:
     truth = root / "FSD50K.ground_truth"
-    dev = read_columns(truth / "dev.csv", "fname", "mids", "split").with_columns(part=pl.lit("dev"))
-    test = read_columns(truth / "eval.csv", "fname", "mids").with_columns(
+    dev = read_columns(truth / "dev.csv", "fname", "labels", "mids", "split").with_columns(part=pl.lit("dev"))
+    test = read_columns(truth / "eval.csv", "fname", "labels", "mids").with_columns(
         split=pl.lit("eval"), part=pl.lit("eval")
     )
     clips = pl.concat([dev, test])
@@ -29,13 +29,18 @@ def _read(root: Path) -> pl.DataFrame:
         root / "FSD50K.metadata/pp_pnp_ratings_FSD50K.json",
         {fname: sounds[mids] for fname, mids in clips.select("fname", "mids").drop_nulls().iter_rows()},
     )
+    spelt_labels = dict(clips.select("mids", pl.col("labels").fill_null("")).iter_rows())
     names = pl.DataFrame(
-        [(mids, [sound.name for sound in found]) for mids, found in sounds.items()],
+        [
+            (mids, [*(sound.name for sound in found), *_other_labels(spelt_labels[mids], mids)])
+            for mids, found in sounds.items()
+        ],
         schema={"mids": pl.String, "labels": pl.List(pl.String)},
         orient="row",
     )
     return (
-        clips.join(terms, "fname", "left")
+        clips.drop("labels")
+        .join(terms, "fname", "left")
         .join(names, "mids", "left")
         .join(votes, "fname", "left")
         .select(
@@ -53,6 +58,12 @@ def _read(root: Path) -> pl.DataFrame:
 def _specific_sounds(mids: str) -> list[SoundClass]:
     # The ground truth repeats every ancestor of a label, and those are not further sounds.
     return most_specific(filter(None, map(find_class, mids.split(","))))
+
+
+def _other_labels(labels: str, mids: str) -> list[str]:
+    """Those outside the ontology, as in an export of another corpus."""
+    pairs = zip(labels.split(","), mids.split(","), strict=False)
+    return [label.replace("_", " ") for label, mid in pairs if label and not find_class(mid)]
 
 
 def _read_terms(path: Path) -> pl.DataFrame:
