@@ -10,7 +10,7 @@ import soundfile
 import solomix
 from solomix.corpus.sources import read_sources
 from solomix.errors import SolomixError
-from solomix.exports import writer
+from solomix.exports import conversion, writer
 from solomix.exports.licences import licence_name
 
 SPELLINGS = {
@@ -133,7 +133,7 @@ def test_unreadable_audio_is_named_and_left_out(mixtures, tmp_path, caplog):
         ({"licences": ["MIT"]}, "'MIT' is not a licence"),
         ({"licences": []}, "not a licence"),
         ({"licences": ["CC-BY-ND"]}, r"(?s)Nothing can be exported.*2: the licence is CC-BY\n"),
-        ({"rate_hz": 16}, "rate_hz must be from"),
+        ({"rate_hz": 16}, "rate_hz must be a whole number from"),
         ({"split": "dev"}, "no split 'dev'"),
     ],
 )
@@ -156,14 +156,45 @@ def test_existing_files_are_never_touched(corpus):
     assert contents(corpus) == before
 
 
-def test_an_interruption_leaves_nothing(run, tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def interrupt(*_):
+    raise KeyboardInterrupt
 
-    monkeypatch.setattr(writer, "write_attribution", interrupt)
+
+@pytest.mark.parametrize("format", ["fuss", "lhotse", "webdataset"])
+def test_an_interrupted_export_resumes(mixtures, tmp_path, monkeypatch, format):
+    out, written, write_wav = tmp_path / "out", [], conversion.write_wav
+    whole = contents(solomix.export(mixtures.folder, out, format=format).folder)
+    shutil.rmtree(out)
+
+    def watched(path, *arguments):
+        written.append(path)
+        (interrupt if len(written) == 20 else write_wav)(path, *arguments)
+
+    monkeypatch.setattr(conversion, "write_wav", watched)
     with pytest.raises(KeyboardInterrupt):
-        solomix.export(run, tmp_path / "out", format="fuss")
-    assert not list(tmp_path.iterdir())
+        solomix.export(mixtures.folder, out, format=format)
+    assert not out.exists()
+    assert contents(solomix.export(mixtures.folder, out, format=format).folder) == whole
+    assert len(written) - len(set(written)) <= 4  # the files of the one mixture that was cut short
+    assert list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.parametrize(("level", "rate_hz"), [(0.5, 8000), (0.25, 16_000), (0.25, 8000)])
+def test_resuming_takes_up_changed_audio_and_options(tmp_path, monkeypatch, level, rate_hz):
+    soundfile.write(source := tmp_path / "a.wav", np.full(800, 0.25), 8000)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(writer, "write_attribution", interrupt)
+        solomix.export(source, tmp_path / "out", format="lhotse", rate_hz=8000)
+    if level != 0.25:
+        soundfile.write(source, np.full(800, level), 8000, "FLOAT")
+    out = solomix.export(source, tmp_path / "out", format="lhotse", rate_hz=rate_hz).folder
+    audio, found_hz = soundfile.read(*out.rglob("*.wav"))
+    assert (audio[400], found_hz) == (pytest.approx(level, abs=1e-3), rate_hz)
+
+
+def test_a_fuss_export_reads_back_with_its_own_licences(run, tmp_path):
+    out = solomix.export(run, tmp_path / "out", format="fuss").folder
+    assert set(read_sources(out)["licence"]) == set(read_sources(run)["licence"])
 
 
 def test_the_command_needs_no_consumer_and_two_workers_write_the_same_bytes(corpus, tmp_path):

@@ -18,6 +18,7 @@ from solomix.exports.licences import allowed_licences
 from solomix.exports.webdataset import WEBDATASET
 from solomix.exports.writer import Export, write_export
 from solomix.mixing.options import MixOptions
+from solomix.store.folders import full_path
 
 FORMATS: dict[FormatName, Format] = {
     "audiofolder": AUDIOFOLDER,
@@ -54,7 +55,7 @@ def export(
 
 
 def _new_folder(out: str | Path) -> Path:
-    folder = Path(out).expanduser().resolve()
+    folder = full_path(out).resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SolomixError(f"{folder} exists and is not an empty folder. Choose another --out, or delete it.")
     # The finished export takes the folder's place, which these two do not allow.

@@ -14,7 +14,7 @@ ClipFile = tuple[str, str, float | None, float | None]  # stamp, path, start_s, 
 
 def stamped(clips: pl.DataFrame, name: str = "clip_id") -> pl.DataFrame:
     """Where each clip is, and a `stamp` that changes with its file, its stretch or its `name` column."""
-    states = pl.Series([_file_stamp(path) for path in clips["path"].to_list()], dtype=pl.String)
+    states = pl.Series([file_stamp(path) for path in clips["path"].to_list()], dtype=pl.String)
     stretch = [pl.col(column).cast(pl.String).fill_null("") for column in ("start_s", "end_s")]
     stamp = pl.concat_str(states, *stretch, name, separator="|")
     return clips.select("clip_id", "path", "start_s", "end_s", stamp=stamp)
@@ -28,7 +28,7 @@ def file_batches(files: pl.DataFrame) -> list[list[ClipFile]]:
     return [part.rows() for part in rows.partition_by("batch", include_key=False)]
 
 
-def _file_stamp(path: str) -> str:
+def file_stamp(path: str) -> str:
     try:
         status = os.stat(path)
     except OSError:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -24,6 +25,10 @@ def write_audio(
 ) -> list[Written | Failure]:
     results: list[Written | Failure] = []
     for item, files in batch:
+        if all((folder / file).exists() for file in files):
+            header = _header(folder / files[0])
+            results.append(Written(item, files, header.samplerate, header.frames))
+            continue
         rate_hz = layout.rate_hz or _own_rate_hz(item.sounds[0].path)
         try:
             stems = _read(item.sounds, rate_hz)
@@ -39,9 +44,13 @@ def write_audio(
     return results
 
 
+def _header(path: str | Path) -> Any:
+    return soundfile.info(os.fsencode(path) if os.name == "posix" else path)
+
+
 def _own_rate_hz(path: str) -> int:
     try:
-        return soundfile.info(os.fsencode(path) if os.name == "posix" else path).samplerate
+        return _header(path).samplerate
     except (soundfile.SoundFileError, TypeError):  # AAC and video; decoding reports real faults
         return VIDEO_RATE_HZ
 

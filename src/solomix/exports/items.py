@@ -13,6 +13,7 @@ import polars as pl
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
+from solomix.store.folders import full_path
 
 MAX_NAME_LENGTH = 48
 TEXT, TEXTS = pl.String(), pl.List(pl.String)
@@ -111,7 +112,7 @@ def _clip_items(clips: pl.DataFrame) -> list[Item]:
 
 
 def _mixture_folder(source: str | Path) -> Path | None:
-    path = Path(source).expanduser().resolve()
+    path = full_path(source).resolve()
     table = path if path.name == MIXTURES_FILE else path / MIXTURES_FILE
     if not table.is_file():
         return None

@@ -20,7 +20,7 @@ def _files(item: Item, number: int) -> list[str]:
 def _finish(draft: Draft) -> None:
     shards: list[list[tuple[Path, Written]]] = []
     for split, written in draft.splits.items():
-        (draft.folder / split).mkdir()
+        (draft.folder / split).mkdir(exist_ok=True)
         number, shard_bytes = -1, SHARD_BYTES
         for each in written:
             if shard_bytes >= SHARD_BYTES:

@@ -1,5 +1,6 @@
 """Write items in a format, leaving out, with a reason, those that cannot go in."""
 
+import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import polars as pl
 
 from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
+from solomix.corpus.stamps import file_stamp
 from solomix.engine.local import in_batches, map_batches
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
@@ -20,7 +22,7 @@ from solomix.exports.format import Draft, Format, Written
 from solomix.exports.items import Item, unique_name
 from solomix.exports.licences import licence_name
 from solomix.exports.provenance import joined, write_attribution, write_folder_manifest
-from solomix.store.atomic import atomic_path
+from solomix.store.resumable import resumable_folder
 from solomix.store.user_tables import write_user_csv
 
 UNREADABLE = "unreadable audio"
@@ -42,7 +44,7 @@ class LeftOut(NamedTuple):
 def write_export(
     items: Sequence[Item], layout: Format, out: Path, licences: Collection[str] | None, workers: int | None
 ) -> Export:
-    """Make the folder `out`, whole or not at all."""
+    """Make the folder `out`, whole or not at all. The audio of an interrupted attempt is used again."""
     names = _split_names({item.split for item in items}, layout)
     numbers: dict[str, count[int]] = defaultdict(count)
     jobs, left_out = [], []
@@ -53,7 +55,7 @@ def write_export(
             item = item._replace(split=names[item.split])
             jobs.append((item, layout.files(item, next(numbers[item.split]))))
 
-    with atomic_path(out) as folder:
+    with resumable_folder(out, _plan(jobs, layout)) as folder:
         splits: dict[str, list[Written]] = {}
         work = partial(write_audio, folder=folder, layout=layout)
         for result in chain.from_iterable(map_batches(work, in_batches(jobs, 32), "Exporting", workers)):
@@ -83,6 +85,15 @@ def write_export(
         log.warning(f"{unknown:,} of those exported have no known licence. Check before you share them.")
     counts = {split: len(members) for split, members in splits.items()}
     return Export(out, counts, dict(Counter(each.reason for each in left_out)))
+
+
+def _plan(jobs: Sequence[tuple[Item, list[str]]], layout: Format) -> str:
+    """A digest of all that decides which files are written, and their samples."""
+    digest = hashlib.sha256(f"{layout.finish.__module__} {layout.rate_hz}".encode())
+    for item, files in jobs:
+        stretches = [(file_stamp(sound.path), sound.start_s, sound.end_s) for sound in item.sounds]
+        digest.update(repr((item.split, files, stretches)).encode())
+    return digest.hexdigest()[:16]
 
 
 def _licence_objection(item: Item, allowed: Collection[str] | None) -> str | None:

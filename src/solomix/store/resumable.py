@@ -1,13 +1,16 @@
-"""A table of finished work that survives a kill: rows are saved in parts, then merged into one file."""
+"""Finished work that survives a kill: a table saved in parts, and a folder that appears only when whole."""
 
 import shutil
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
+from solomix.store.atomic import remove_drafts
+from solomix.store.folders import exclusive
 from solomix.store.tables import TableFormat
 
 SAVE_EVERY_S = 5
@@ -45,3 +48,24 @@ class ResumableTable:
                 self.parts / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet", pl.concat(unsaved)
             )
             unsaved.clear()
+
+
+@contextmanager
+def resumable_folder(path: Path, plan: str) -> Iterator[Path]:
+    """Yield a hidden folder, which becomes `path` on success.
+
+    It holds what an unfinished attempt with the same `plan`, a digest of the work, had written.
+    """
+    home = path.with_name(f".{path.name}.unfinished")
+    draft = home / plan
+    with exclusive(home):
+        for stale in home.iterdir():
+            if stale.is_dir() and stale != draft:
+                shutil.rmtree(stale)
+        remove_drafts(draft)
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            if not draft.exists():
+                shutil.rmtree(home, ignore_errors=True)
