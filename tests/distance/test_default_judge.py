@@ -44,6 +44,7 @@ MEANINGLESS += [
     "loud",
     "a4ccbee2",
 ]
+MEANINGLESS += ["class00", "spk1", "session2", "training", "development", "processed", "mic1", "target"]
 
 
 def level_db(description):

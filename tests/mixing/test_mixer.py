@@ -312,6 +312,8 @@ def test_a_tiny_clip_and_stray_files_do_not_stop_mixing(tmp_path, caplog):
         ({"dog/1.wav": 1, "rain/2.wav": 0}, "1 recording"),
         ({"Dog/1.wav": 1, "Bark/2.wav": 1}, "too few clips that differ"),
         ({"12345.wav": 1, "67890.wav": 1}, "'12345'.*manifest.*--judge.*--strategy random"),
+        ({"train/1.wav": 1, "train/2.wav": 1, "test/3.wav": 1}, "cannot tell a sound's distance"),
+        ({"audio_train/1.wav": 1, "audio_train/2.wav": 1, "audio_test/3.wav": 1}, "'audio_test'"),
     ],
 )
 def test_a_corpus_that_cannot_be_mixed_says_why(tmp_path, files, message):
@@ -352,3 +354,18 @@ def test_a_stored_recipe_of_version_1_renders_as_it_always_has(tmp_path):
     shutil.move(tmp_path / "a" / "dog", tmp_path / "a" / "cat")
     with pytest.raises(SolomixError, match=r"dog/0\.wav"):
         Mixer(tmp_path / "a").render(stored)
+
+
+def test_blending_held_out_clips_with_others_gets_a_warning(tmp_path, caplog):
+    for name in ("train/dog", "train/rain", "test/dog"):
+        save(tmp_path / name / "0.wav", noise(1))
+    assert len(Mixer(tmp_path, split="train")) == 2
+    assert "mixed together" not in caplog.text
+    Mixer(tmp_path)
+    assert "the splits test, train are mixed together" in caplog.text
+
+
+@pytest.mark.parametrize(("other", "warns"), [("room2", True), ("dog", False)])
+def test_labels_that_all_get_one_level_get_a_warning(tmp_path, caplog, other, warns):
+    Mixer(corpus_of(tmp_path, room1=noise(1), **{other: noise(1, seed=1)}))
+    assert ("one level to every label" in caplog.text) == warns

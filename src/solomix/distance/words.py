@@ -27,12 +27,14 @@ GRAMMAR_WORDS = frozenset(
 # What recorders, editors and people call a file when they do not say what is in it.
 FILE_WORDS = frozenset(
     WORD.findall("""
-    aac aif aiff aud audio batch bit capture category channel chunk class clean clip copy data dataset
-    default demo dev download edit eval example export file final flac fold folder gopr img input label
-    master media memo misc miscellaneous mix mixture mono nan new none null ogg other output part raw rec
-    record recording sample seg segment session sound source split ste stem stereo take tascam temp test
-    track trim unknown unlabeled unlabelled unnamed unsorted untitled val valid validation various version
-    vid video wav whatsapp zoom
+    aac aif aiff anomaly array aud audio audiomoth batch bit cam capture category channel chapter chunk
+    class clean clip cluster copy data dataset default demo desktop dev development document download edit
+    eval evaluation event example exp export extracted file final flac fold folder generated gopr holdout
+    img input iphone label master media memo mic misc miscellaneous mix mixture mono nan new none null ogg
+    other output part processed query raw rec record recording ref reference resampled sample scene sdcard
+    seg segment session sound source split ste stem stereo support take target tascam temp test testing
+    track training trim unknown unlabeled unlabelled unnamed unsorted untitled user utt val valid validation
+    various version vid video vol volume wav whatsapp zoom
     """)
 )
 

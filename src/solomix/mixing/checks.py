@@ -2,11 +2,19 @@
 
 import polars as pl
 
+from solomix.corpus.splits import HELD_OUT_SPLITS
 from solomix.distance.judge import Answers
+from solomix.distance.levels import LevelAnswers
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.mixing.cast import descriptions_of
 from solomix.mixing.options import MixOptions
+
+
+def warn_of_blended_splits(clips: pl.DataFrame, source: str) -> None:
+    names = clips["split"].drop_nulls().unique().sort().to_list()
+    if {name in HELD_OUT_SPLITS for name in names} == {True, False}:
+        log.warning(f"{source}: the splits {', '.join(names)} are mixed together. Choose one with --split.")
 
 
 def check_variety(clips: pl.DataFrame, options: MixOptions, source: str) -> None:
@@ -34,7 +42,8 @@ def check_known(clips: pl.DataFrame, descriptions: list[str], answers: Answers, 
     unknown = texts.filter(is_described & ~texts.list.eval(pl.element().is_in(known.implode())).list.any())
     examples = ", ".join(map(repr, unknown.list.first().unique(maintain_order=True).head(3)))
     labels = f"the labels of {len(unknown):,} clips, such as {examples}"
-    if 2 * len(unknown) >= is_described.sum():
+    # A distance takes two known sounds, however many clips one of them has.
+    if 2 * len(unknown) >= is_described.sum() or (len(unknown) and len(known) < 2):
         raise SolomixError(
             f"{source}: the judge cannot tell a sound's distance from {labels if examples else 'no label'}. "
             "Name each sub-folder after its sound, give labels or captions in a manifest, give your own "
@@ -42,6 +51,11 @@ def check_known(clips: pl.DataFrame, descriptions: list[str], answers: Answers, 
         )
     if len(unknown):
         log.warning(f"The judge does not know {labels}. They get random levels.")
+    if isinstance(answers, LevelAnswers) and len(set(answers.level_db[answers.known])) == 1 < len(known):
+        log.warning(
+            f"The judge gives one level to every label, such as {known[0]!r} and {known[1]!r}, so levels do "
+            "not depend on the sounds. If those do not name sounds, give labels in a manifest."
+        )
     if unlabelled := (~is_described).sum():
         log.warning(
             f"{unlabelled:,} clips or segments have no label. They are never the base, and get random levels."
