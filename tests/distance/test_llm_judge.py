@@ -192,3 +192,10 @@ def test_a_server_that_is_down_is_named():
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(SolomixError, match="cannot be reached"):
             load_judge(f"llm:m@http://127.0.0.1:{unused.getsockname()[1]}/v1").ask([("dog", "rain")])
+
+
+def test_an_empty_reply_lifts_the_token_limit_and_keeps_the_temperature(server):
+    requests, empty = [], json.dumps({"choices": [{"message": {"content": ""}}]})
+    server.fault = lambda request: (200, empty) if "max_tokens" in request else requests.append(request)
+    assert load_judge(server.name).ask([("rain", "dog")]).tolist() == [[1, 0, 0]]
+    assert {request.get("temperature") for request in requests} == {0}

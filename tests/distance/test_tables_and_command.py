@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import norm
 
@@ -105,3 +106,22 @@ def test_inputs_are_never_overwritten(table, tmp_path, out):
 def test_one_bare_pair_is_not_read_as_letters():
     with pytest.raises(SolomixError, match="not a pair"):
         judge(("ox", "tv"))
+
+
+def test_pairs_may_be_an_iterator_an_array_or_a_frame():
+    pairs = [("dog", "rain"), ("cat", "wind")]
+    frame = pl.DataFrame({"candidate": ["rain", "wind"], "base": ["dog", "cat"]})
+    for given in (iter(pairs), np.array(pairs), frame):
+        assert judge(given).equals(judge(pairs))
+
+
+def test_paths_may_start_at_the_home_folder(table, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    table("base,candidate\ndog,rain\n")
+    judge("~/table.csv", "~/answers.csv")
+    assert pl.read_csv(tmp_path / "answers.csv").row(0)[:2] == ("dog", "rain")
+
+
+def test_an_empty_table_says_what_it_needs(table):
+    with pytest.raises(SolomixError, match="It needs a header and rows"):
+        load_judge(table(""))

@@ -154,3 +154,10 @@ def test_the_default_classes_are_fsd50ks_and_agree_with_the_papers_examples(real
         names = {find_class(mid).name for _, _, mid in csv.reader(file)}
     classes = set(single_source_classes())
     assert {"Bark", "Siren", "Shatter"} < classes < names - {"Crowd", "Subway, metro, underground", "Music"}
+
+
+def test_numpy_arguments_give_the_same_clips(tmp_path, options):
+    plain = options | {"per_class": 1, "seed": 3}
+    typed = plain | {name: np.array(plain[name])[()] for name in ("per_class", "seed", "steps", "seconds")}
+    expected = contents(solomix.generate(tmp_path / "plain", CLASSES, **plain).folder)
+    assert contents(solomix.generate(tmp_path / "typed", np.array(CLASSES), **typed).folder) == expected

@@ -1,5 +1,6 @@
 """Make clean clips from class names, as FSD50K-Solo does, and screen them with the detector."""
 
+import operator
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError
 from solomix.models.detector import load_detector
 from solomix.models.hub import model_name
-from solomix.store.folders import exclusive
+from solomix.store.folders import exclusive, full_path
 
 if TYPE_CHECKING:
     from solomix.models.stable_audio import StableAudio
@@ -52,14 +53,18 @@ def generate(
     labels = (
         single_source_classes() if classes is None else [classes] if isinstance(classes, str) else classes
     )
+    # Plain Python values, because a clip's seed is a hash of their text.
+    labels = [str(label).strip() for label in labels]
+    per_class, seed, steps = map(operator.index, (per_class, seed, steps))
+    seconds = float(seconds)
     if not (labels and per_class >= 1 and steps >= 2 and seconds >= MIN_DURATION_S):
         raise SolomixError(
             f"Generating needs at least one class, one clip a class, two steps and {MIN_DURATION_S} seconds."
         )
-    out, model = Path(out).expanduser(), model_name(model or STABLE_AUDIO_ID)
+    out, model = full_path(out), model_name(model or STABLE_AUDIO_ID)
     settings = {"model": model, "seconds": seconds, "seed": seed, "steps": steps}
     with exclusive(out):
-        takes = planned_takes(out, [label.strip() for label in labels], per_class, settings)
+        takes = planned_takes(out, labels, per_class, settings)
         missing = {take for take in takes if not take.found_in(out)}
         generator = _load(model, seconds, steps) if missing else None
         # The plan is saved first, so that a killed command's clips are known to the next.

@@ -1,6 +1,6 @@
 """Ask a judge about pairs of sounds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,14 @@ from solomix.distance.judge import CHANCE_COLUMNS, Judge, Pair
 from solomix.distance.user_table import PAIR_COLUMNS, pairs_in
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.store.folders import full_path
 from solomix.store.user_tables import read_user_table, write_user_csv
 
 
 def judge(
-    pairs: str | Path | Sequence[Pair], out: str | Path | None = None, judge: str | Path | Judge = "default"
+    pairs: str | Path | pl.DataFrame | Iterable[Pair],
+    out: str | Path | None = None,
+    judge: str | Path | Judge = "default",
 ) -> pl.DataFrame:
     """The chances that each candidate sound is far, same or close beside its base.
 
@@ -24,10 +27,10 @@ def judge(
     the judge cannot answer keeps its row, with empty chances and a warning.
     """
     chosen = load_judge(judge)
-    questions = _read_pairs(Path(pairs)) if isinstance(pairs, str | Path) else _checked(pairs)
+    questions = _read_pairs(full_path(pairs)) if isinstance(pairs, str | Path) else _checked(pairs)
     if out is not None:
-        inputs = [Path(name) for name in (pairs, chosen.name) if isinstance(name, str | Path)]
-        _check_out(Path(out), inputs)
+        inputs = [full_path(name) for name in (pairs, chosen.name) if isinstance(name, str | Path)]
+        _check_out(full_path(out), inputs)
 
     chances = chosen.ask(questions)
     _report_unanswered(chosen, questions, chances)
@@ -36,7 +39,7 @@ def judge(
         pl.DataFrame(chances.round(6), list(CHANCE_COLUMNS), orient="row").fill_nan(None)
     )
     if out is not None:
-        write_user_csv(Path(out), answers)
+        write_user_csv(full_path(out), answers)
     return answers
 
 
@@ -47,11 +50,17 @@ def _read_pairs(path: Path) -> list[Pair]:
     return pairs
 
 
-def _checked(pairs: Sequence[Pair]) -> list[Pair]:
+def _checked(pairs: pl.DataFrame | Iterable[Pair]) -> list[Pair]:
+    if isinstance(pairs, pl.DataFrame):
+        if not set(PAIR_COLUMNS) <= set(pairs.columns):
+            raise SolomixError(f"The pairs need the columns base and candidate, not {pairs.columns}.")
+        pairs = pairs.select(*PAIR_COLUMNS).rows()
+    pairs = list(pairs)
     for pair in pairs:
-        if not isinstance(pair, tuple | list) or [isinstance(text, str) for text in pair] != [True, True]:
+        is_row = isinstance(pair, tuple | list | np.ndarray)
+        if not is_row or [isinstance(text, str) for text in pair] != [True, True]:
             raise SolomixError(f"{pair!r} is not a pair of descriptions. Give a list like [('dog', 'rain')].")
-    return [(base, candidate) for base, candidate in pairs]
+    return [(str(base), str(candidate)) for base, candidate in pairs]
 
 
 def _check_out(out: Path, inputs: Sequence[Path]) -> None:

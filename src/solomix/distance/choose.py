@@ -1,6 +1,5 @@
 """One string names any judge."""
 
-import os.path
 import re
 from pathlib import Path
 
@@ -11,8 +10,10 @@ from solomix.distance.user_table import read_table_judge
 from solomix.errors import SolomixError
 from solomix.models.chat import ChatModel
 from solomix.models.endpoint import EndpointLlm
+from solomix.models.hub import model_name
 from solomix.models.local_llm import LLAMA_ID, LocalLlm
 from solomix.models.text_encoders import CLAP_ID, ClapEncoder, MiniLmEncoder, TextEncoder
+from solomix.store.folders import full_path
 
 LLM_NAME = re.compile(
     r"llm(?::(?P<model>.+?)(?:@(?P<url>https?://.+?))?)?(?P<clap>\+clap(?::(?P<clap_model>.+))?)?"
@@ -41,7 +42,7 @@ def load_judge(name: str | Path | Judge = "default") -> Judge:
             raise SolomixError("Name an endpoint with its model, as in llm:MODEL@http://HOST:PORT/v1.")
         if parts:
             return LlmJudge(name, _chat_model(parts), _fallback(parts))
-    path = Path(name).expanduser()
+    path = full_path(name)
     if not path.is_file():
         raise SolomixError(f"The judge '{name}' is neither a known name nor a file. Use {NAMES}.")
     return read_table_judge(path)
@@ -50,10 +51,8 @@ def load_judge(name: str | Path | Judge = "default") -> Judge:
 def _chat_model(parts: re.Match[str]) -> ChatModel:
     if parts["url"]:
         return EndpointLlm(parts["model"], parts["url"])
-    return LocalLlm(os.path.expanduser(parts["model"] or LLAMA_ID))
+    return LocalLlm(model_name(parts["model"] or LLAMA_ID))
 
 
 def _fallback(parts: re.Match[str]) -> TextEncoder:
-    return (
-        ClapEncoder(os.path.expanduser(parts["clap_model"] or CLAP_ID)) if parts["clap"] else MiniLmEncoder()
-    )
+    return ClapEncoder(model_name(parts["clap_model"] or CLAP_ID)) if parts["clap"] else MiniLmEncoder()

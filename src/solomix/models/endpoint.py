@@ -47,8 +47,11 @@ class EndpointLlm:
     def _reply(self, instructions: str, question: str) -> str:
         request = {"model": self.model, "messages": conversation(instructions, question)}
         status, body = self._post(request | self._options)
-        # Reasoning models refuse these options, or spend the few tokens before they answer.
-        if status == 400 or (status == 200 and not self._text_of(body)):
+        # Reasoning models spend the few tokens before they answer, or refuse these options.
+        if status == 200 and not self._text_of(body):
+            self._options = {name: value for name, value in self._options.items() if name != "max_tokens"}
+            status, body = self._post(request | self._options)
+        if status == 400:
             self._options = {}
             status, body = self._post(request)
         if status != 200:

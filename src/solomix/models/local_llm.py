@@ -12,6 +12,7 @@ import jinja2
 from solomix.engine.local import in_batches
 from solomix.errors import needs_extra
 from solomix.models.chat import REPLY_TOKENS, conversation
+from solomix.models.devices import best_device
 from solomix.models.hub import fetching, fingerprint
 
 LLAMA_ID = "meta-llama/Llama-3.2-1B-Instruct"
@@ -87,7 +88,6 @@ class LocalLlm:
             import torch
             import transformers
 
-        has_gpu = torch.cuda.is_available()
         with fetching(self.model):
             config = transformers.AutoConfig.from_pretrained(self.model, trust_remote_code=False)
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
@@ -96,7 +96,7 @@ class LocalLlm:
                 self.model,
                 trust_remote_code=False,
                 use_safetensors=True,
-                dtype="auto" if has_gpu else torch.float32,
+                dtype=torch.float32 if best_device() == "cpu" else "auto",
             )
         # The model's own settings may sample, or penalise the very words that the prompt lists.
         own = network.generation_config
@@ -106,4 +106,4 @@ class LocalLlm:
             pad_token_id=tokenizer.eos_token_id,
             decoder_start_token_id=own.decoder_start_token_id,
         )
-        return tokenizer, network.requires_grad_(False).to("cuda" if has_gpu else "cpu")
+        return tokenizer, network.requires_grad_(False).to(best_device())

@@ -34,7 +34,8 @@ def read_user_table(
             table = pl.read_parquet(content)
             header = table.columns
         elif not (text := content.decode(encoding)).strip():
-            raise SolomixError(f"{path} is empty. It needs the columns {', '.join(required)}.")
+            needs = f"the columns {', '.join(required)}" if required else "a header and rows"
+            raise SolomixError(f"{path} is empty. It needs {needs}.")
         elif path.suffix.lower() in JSON_LINES_SUFFIXES:
             table = pl.read_ndjson(text.encode(), infer_schema_length=None)
             header = table.columns
