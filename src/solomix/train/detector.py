@@ -26,6 +26,8 @@ from solomix.train.detector_config import DetectorConfig
 from solomix.train.detector_task import DetectorTask, blended
 from solomix.train.loop import fit
 
+MIN_P_CLEAN = 0.2
+
 
 class Calibrated(nn.Module):
     """One clip's (frames, HOPS_PER_FRAME, BANDS) in; its chance of one source, and each frame's, out."""
@@ -52,6 +54,9 @@ def train_detector(sources: Sequence[str | Path], config: DetectorConfig, out: P
             network = fit(task, config.schedule, out / "checkpoint.safetensors", settings)
         with torch.inference_mode():
             scores, figures = task.validation_scores(network), task.validate(network)
+        # A pair whose target is probably not single to begin with would teach the wrong odds.
+        is_trusted = torch.cat([batch.p_clean for batch in task.validation]).numpy() >= MIN_P_CLEAN
+        scores = scores[is_trusted] if is_trusted.any() else scores
         line = LogisticRegression().fit(scores.reshape(-1, 1), np.tile([1, 0], len(scores)))
         model = Calibrated(network, config.teacher.weight, line.coef_.item(), line.intercept_.item())
         card = {"version": DETECTOR_VERSION, "settings": settings, "validation": figures}
