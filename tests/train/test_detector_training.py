@@ -18,6 +18,7 @@ from solomix.train.detector_clips import for_training, for_validation, prepare_c
 from solomix.train.detector_config import read_config
 from solomix.train.detector_examples import solo_frames
 from solomix.train.detector_task import DetectorTask, blended
+from solomix.train.muon import Muon
 
 CONFIG = """
 [data]
@@ -165,3 +166,20 @@ def test_the_bundled_detector_is_small_and_came_from_the_committed_config(reques
     )
     assert all(vars(section) == stored["settings"][name] for name, section in vars(committed).items())
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 10e6
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_muon_steps_as_pytorchs_own_does(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = torch.nn.Parameter(start.clone()), torch.nn.Parameter(start.clone())
+    optimisers = (
+        Muon([ours], 0.01, 0.1),
+        torch.optim.Muon([theirs], 0.01, 0.1, adjust_lr_fn="match_rms_adamw"),
+    )
+    for _ in range(5):
+        ours.grad = torch.randn(shape)
+        theirs.grad = ours.grad.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.02 * (theirs - start).norm()  # theirs rounds to bfloat16

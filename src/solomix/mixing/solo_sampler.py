@@ -21,6 +21,8 @@ SNR_RANGE_DB = (-10.0, 15.0)
 TARGET_RANGE_S = (1.0, 10.0)
 SHORT_TARGET_RANGE_S = (1.0, 5.0)
 LONG_TARGET_RANGE_S = (10.0, 30.0)
+# Long examples come in runs, so that they fill a batch and short ones are not padded to their length.
+LONG_RUN, LONG_RUN_EVERY = 16, 1024
 # The paper's four conditions, as (interfering events, whether there is a background).
 CONDITIONS = ((1, False), (2, False), (0, True), (1, True))
 ENERGETIC_WINDOWS = 5
@@ -51,17 +53,17 @@ class SoloSampler:
 
     def __call__(self, index: int) -> SoloExample:
         rng = np.random.default_rng([self.seed, index])
+        is_long = self.augment and index % LONG_RUN_EVERY >= LONG_RUN_EVERY - LONG_RUN
         # In a small corpus some targets go with nothing: rain, when every background is rain.
         for _ in range(MAX_TARGETS - 1):
             with suppress(SolomixError):
-                return self._example(rng)
-        return self._example(rng)
+                return self._example(rng, is_long)
+        return self._example(rng, is_long)
 
-    def _example(self, rng: Generator) -> SoloExample:
+    def _example(self, rng: Generator, is_long: bool) -> SoloExample:
         target = self._draw(rng, "target", [])
-        augment = self.augment and rng.random() < 0.75
+        augment = is_long or (self.augment and rng.random() < 0.75)
         room = self._room(rng, 0.35) if augment else None
-        is_long = augment and rng.random() < 0.02
         # An example teaches about as much whatever its length, and short ones cost less.
         is_short = augment and rng.random() < 0.75
         range_s = LONG_TARGET_RANGE_S if is_long else SHORT_TARGET_RANGE_S if is_short else TARGET_RANGE_S

@@ -49,7 +49,7 @@ class OnnxDetector:
 
     def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
         level = spectrogram.relative_level(power).reshape(-1, HOPS_PER_FRAME, BANDS)
-        p_single, p_frames = self.session.run(None, {"level": level})
+        p_single, p_frames = self.session.run(["p_single", "p_frames"], {"level": level})
         return p_single.item(), p_frames
 
 

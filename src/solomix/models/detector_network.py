@@ -87,11 +87,11 @@ class DetectorNetwork(nn.Module):
         layers = (self.stages, self.project, self.blocks)
         return [weight for layer in layers for weight in layer.parameters() if weight.ndim == 2]
 
-    def forward(self, level: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, level: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """`level` is (clips, hops, BANDS), and `valid` is (clips, frames): 1, or 0 for padding.
 
-        Returns (clips, 2), the logit of one source and the teacher's score, and FRAME_OUTPUTS for
-        each of (clips, frames).
+        Returns (clips, 2), the logit of one source and the teacher's score; FRAME_OUTPUTS for
+        each of (clips, frames); and (clips, 2 * width), the summary that the first two scores come from.
         """
         typical = level.sum(1, keepdim=True) / (HOPS_PER_FRAME * valid.sum(1)[:, None, None])
         maps = torch.stack([level * 4 - 1, (level - typical) * 6], 3).permute(0, 3, 1, 2)
@@ -102,4 +102,5 @@ class DetectorNetwork(nn.Module):
             frames = block(frames, valid)
         frames, weights = self.norm(frames), valid[..., None]
         pooled = [(frames * weights).sum(1) / weights.sum(1), (frames + (weights - 1) * 1e4).amax(1)]
-        return self.clip_head(torch.cat(pooled, 1)), self.frame_head(frames)
+        summary = torch.cat(pooled, 1)
+        return self.clip_head(summary), self.frame_head(frames), summary

@@ -30,16 +30,18 @@ MIN_P_CLEAN = 0.2
 
 
 class Calibrated(nn.Module):
-    """One clip's (frames, HOPS_PER_FRAME, BANDS) in; its chance of one source, and each frame's, out."""
+    """(frames, HOPS_PER_FRAME, BANDS) in; the chance of one source, each frame's, and a summary out."""
 
     def __init__(self, network: nn.Module, teacher_weight: float, slope: float, offset: float) -> None:
         super().__init__()
         self.network, self.teacher_weight, self.slope, self.offset = network, teacher_weight, slope, offset
 
-    def forward(self, level: Tensor) -> tuple[Tensor, Tensor]:
-        clip, frames = self.network(level.reshape(1, -1, BANDS), torch.ones_like(level[None, :, 0, 0]))
+    def forward(self, level: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        clip, frames, summary = self.network(
+            level.reshape(1, -1, BANDS), torch.ones_like(level[None, :, 0, 0])
+        )
         logit = self.slope * blended(clip, self.teacher_weight) + self.offset
-        return logit.sigmoid(), frames[0, :, 0].sigmoid()
+        return logit.sigmoid(), frames[0, :, 0].sigmoid(), summary[0]
 
 
 def train_detector(sources: Sequence[str | Path], config: DetectorConfig, out: Path) -> dict[str, Any]:
@@ -74,7 +76,7 @@ def _export(model: nn.Module, card: dict[str, Any], path: Path) -> None:
             model,
             (torch.zeros(25, HOPS_PER_FRAME, BANDS),),
             input_names=["level"],
-            output_names=["p_single", "p_frames"],
+            output_names=["p_single", "p_frames", "summary"],
             dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}],
             verbose=False,
         )

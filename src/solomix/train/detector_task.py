@@ -17,6 +17,7 @@ from solomix.models.detector_network import CLASSES, FRAME_OUTPUTS, DetectorNetw
 from solomix.train.detector_clips import for_training, for_validation
 from solomix.train.detector_config import DetectorConfig
 from solomix.train.detector_examples import BAND_CENTRES_HZ, alone_and_mixed, recorder_response, stacked
+from solomix.train.muon import Muon
 
 BATCHES_PER_POOL = 16  # examples are drawn a pool at a time, and batched with others of their length
 MEAN_PC = 2.5
@@ -52,7 +53,7 @@ class DetectorTask:
         rest = [weight for weight in network.parameters() if all(weight is not other for other in matrices)]
         rate, decay = config.optimiser.learning_rate, config.optimiser.weight_decay
         self.optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(matrices, rate, decay, adjust_lr_fn="match_rms_adamw"),
+            Muon(matrices, rate, decay),
             torch.optim.AdamW(rest, rate, weight_decay=0),
         ]
 
@@ -85,7 +86,7 @@ class DetectorTask:
         # A few rows come again as if saved at 8 kHz, and should get the same answer.
         narrow = batch.level[:NARROW_ROWS] * NARROW_BANDS.to(batch.level.device)
         outputs = model(torch.cat([batch.level, narrow]), torch.cat([batch.valid, batch.valid[:NARROW_ROWS]]))
-        clip, frames = (output[: len(batch.level)].float() for output in outputs)
+        clip, frames = (output[: len(batch.level)].float() for output in outputs[:2])
         drift = functional.smooth_l1_loss(
             outputs[0][len(batch.level) :].float(), clip[:NARROW_ROWS], beta=0.5
         )

@@ -12,7 +12,7 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from solomix.engine.progress import log, progress_bar
@@ -119,9 +119,8 @@ def _save(
         for parameter, moments in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{parameter}/{key}": value for key, value in moments.items()}
     with atomic_path(path) as draft:
-        save_file(
-            {key: value.contiguous() for key, value in tensors.items()}, draft, {"solomix": json.dumps(state)}
-        )
+        contiguous = {key: value.contiguous() for key, value in tensors.items()}
+        draft.write_bytes(save(contiguous, {"solomix": json.dumps(state)}))
 
 
 def _resume(

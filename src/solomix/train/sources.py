@@ -6,10 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from solomix.corpus.sources import read_sources
-from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
+from solomix.corpus.splits import HELD_OUT_SPLITS, TRAINING_SPLITS
 from solomix.errors import SolomixError
-
-HELD_OUT_SPLITS = VALIDATION_SPLITS + TEST_SPLITS
 
 
 def read_training_clips(sources: Sequence[str | Path]) -> pl.DataFrame:
