@@ -78,7 +78,7 @@ def test_the_exported_model_is_the_trained_network_at_any_length(trained, folder
     for seconds in (0.05, 1, 7.3, 34):
         power = band_power(audio := tone(100 * seconds + 100, seconds))
         with torch.inference_mode():
-            clip, frames = network(
+            clip, frames, _ = network(
                 torch.from_numpy(relative_level(power))[None], torch.ones(1, len(power) // 4)
             )
         p_single, p_frames = load_detector(trained)(audio, power)

@@ -1,9 +1,10 @@
 """A mixer as a PyTorch dataset, and a loader that is several times faster than the stock one."""
 
 import itertools
+import operator
 import weakref
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,6 +19,10 @@ with needs_extra("torch", "A PyTorch dataset or loader"):
     import torch
 
 SPARE_BUFFERS = 8
+BATCHES_AHEAD = 2
+
+# Calls a function on a batch's rows, in one part or several.
+OverRows = Callable[[Callable[[range], None], range], object]
 
 
 class MixtureDataset(torch.utils.data.Dataset[dict[str, Any]]):
@@ -37,7 +42,7 @@ class MixtureDataset(torch.utils.data.Dataset[dict[str, Any]]):
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = range(len(self))[index]
         audio = np.empty(_shape(self.mixer, 1), np.float32)
-        batch = _batch(self.mixer, self.mixer.epoch, range(index, index + 1), audio)
+        batch = _batch(self.mixer, self.mixer.epoch, range(index, index + 1), audio, operator.call)
         return {name: values[0] for name, values in batch.items()} | {"recipe": batch["recipe"][0].to_json()}
 
 
@@ -103,16 +108,21 @@ class MixtureLoader:
 
     def _batches(self, epoch: int, starts: range) -> Iterator[dict[str, Any]]:
         if not self.workers:
-            yield from (self._make(epoch, start) for start in starts)
+            yield from (self._make(epoch, start, operator.call) for start in starts)
             return
-        with ThreadPoolExecutor(self.workers, "solomix-loader") as pool:
-            started = (pool.submit(self._make, epoch, start) for start in starts)
-            ahead = deque(itertools.islice(started, self.workers))
+        # Workers share each batch rather than take one each, so that more of them need no more memory.
+        with ThreadPoolExecutor(self.workers) as workers, ThreadPoolExecutor(1, "solomix-loader") as leader:
+
+            def shared(fill: Callable[[range], None], rows: range) -> object:
+                return list(workers.map(fill, (rows[part :: self.workers] for part in range(self.workers))))
+
+            started = (leader.submit(self._make, epoch, start, shared) for start in starts)
+            ahead = deque(itertools.islice(started, BATCHES_AHEAD))
             while ahead:
                 ahead.extend(itertools.islice(started, 1))
                 yield ahead.popleft().result()
 
-    def _make(self, epoch: int, start: int) -> dict[str, Any]:
+    def _make(self, epoch: int, start: int, over_rows: OverRows) -> dict[str, Any]:
         try:
             buffer = self._spare.pop()
         except IndexError:
@@ -121,7 +131,7 @@ class MixtureLoader:
         lease = buffer.view()
         weakref.finalize(lease, self._spare.append, buffer)
         first = start + self.rank * self.batch_size
-        return _batch(self.mixer, epoch, range(first, first + self.batch_size), lease)
+        return _batch(self.mixer, epoch, range(first, first + self.batch_size), lease, over_rows)
 
 
 def _shape(mixer: Mixer, count: int) -> tuple[int, int]:
@@ -129,17 +139,23 @@ def _shape(mixer: Mixer, count: int) -> tuple[int, int]:
     return count * (1 + mixer.max_stems + bool(mixer.options.absent_share)), mixer.options.num_samples
 
 
-def _batch(mixer: Mixer, epoch: int, indexes: range, audio: np.ndarray) -> dict[str, Any]:
+def _batch(
+    mixer: Mixer, epoch: int, indexes: range, audio: np.ndarray, over_rows: OverRows
+) -> dict[str, Any]:
     count, most = len(indexes), mixer.max_stems
     recipes: list[Recipe] = [mixer.recipe(index, epoch) for index in indexes]
     level_db = np.full((count, most), np.nan, np.float32)
-    for row, recipe in enumerate(recipes):
-        stems, used = audio[count + row * most :][:most], len(recipe.stems)
-        made = render(recipe, mixer.bank, (audio[row], stems[:used]))
-        stems[used:] = 0
-        level_db[row, :used] = made.level_db
-        if mixer.options.absent_share:
-            audio[row - count] = made.target
+
+    def fill(rows: range) -> None:
+        for row in rows:
+            stems, used = audio[count + row * most :][:most], len(recipes[row].stems)
+            made = render(recipes[row], mixer.bank, (audio[row], stems[:used]))
+            stems[used:] = 0
+            level_db[row, :used] = made.level_db
+            if mixer.options.absent_share:
+                audio[row - count] = made.target
+
+    over_rows(fill, range(count))
     mixtures, all_stems, targets = torch.from_numpy(audio).tensor_split([count, count * (1 + most)])
     all_stems = all_stems.unflatten(0, (count, most))
     return {
