@@ -365,6 +365,15 @@ def test_blending_held_out_clips_with_others_gets_a_warning(tmp_path, caplog):
     assert "the splits test, train are mixed together" in caplog.text
 
 
+def test_a_ready_made_mixture_is_never_a_stem(tmp_path, caplog):
+    lines = [[f"train/example{n}.wav", f"train/example{n}_sources/background0_sound.wav"] for n in range(3)]
+    for name in np.ravel(lines):
+        save(tmp_path / name, noise(1))
+    (tmp_path / "train_example_list.txt").write_text("\n".join(map("\t".join, lines)))
+    assert Mixer(tmp_path, strategy="random").clips["role"].to_list() == ["background"] * 3
+    assert "3 clips whose role is 'mixture' are left out" in caplog.text
+
+
 @pytest.mark.parametrize(("other", "warns"), [("room2", True), ("dog", False)])
 def test_labels_that_all_get_one_level_get_a_warning(tmp_path, caplog, other, warns):
     Mixer(corpus_of(tmp_path, room1=noise(1), **{other: noise(1, seed=1)}))

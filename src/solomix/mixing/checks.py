@@ -17,6 +17,16 @@ def warn_of_blended_splits(clips: pl.DataFrame, source: str) -> None:
         log.warning(f"{source}: the splits {', '.join(names)} are mixed together. Choose one with --split.")
 
 
+def without_ready_mixtures(clips: pl.DataFrame, source: str) -> pl.DataFrame:
+    """FUSS lists each mixture beside its sources, and a mixture is no stem."""
+    if "role" not in clips.columns:
+        return clips
+    kept = clips.filter(pl.col("role").cast(pl.String).ne_missing("mixture"))
+    if left_out := clips.height - kept.height:
+        log.warning(f"{source}: {left_out:,} clips whose role is 'mixture' are left out.")
+    return kept
+
+
 def check_variety(clips: pl.DataFrame, options: MixOptions, source: str) -> None:
     needed, events = options.source_range[1], clips.filter(~pl.col("is_background"))
     if (recordings := events["recording"].n_unique()) < needed:

@@ -18,7 +18,7 @@ from solomix.distance.settings import settings_of
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.mixing.cast import Cast, descriptions_of
-from solomix.mixing.checks import check_known, check_variety, warn_of_blended_splits
+from solomix.mixing.checks import check_known, check_variety, warn_of_blended_splits, without_ready_mixtures
 from solomix.mixing.options import MixOptions, checked_number
 from solomix.mixing.recipe import Recipe
 from solomix.mixing.render import Mixture, render
@@ -53,7 +53,7 @@ class Mixer:
         self.sources, self.background, self.split = as_sources(sources), as_sources(background or []), split
         self.epoch_cell: Any = np.zeros(1, np.int64)  # a MixtureDataset moves it to shared memory
         # Faults that need no audio are found before any is decoded.
-        clips = self._read_clips()
+        clips = without_ready_mixtures(self._read_clips(), self._name)
         warn_of_blended_splits(clips, self._name)
         check_variety(clips, self.options, self._name)
         descriptions = descriptions_of(clips).explode().drop_nulls().unique().sort().to_list()

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from solomix.errors import needs_extra
 from solomix.models.beats import load_beats
+from solomix.models.devices import best_device
 
 # Raise this when a change alters any encoder's features, so that cached ones are made again.
 FEATURES_VERSION = 1
@@ -28,7 +29,7 @@ class Encoder:
         path = Path(name).expanduser()
         self.name = str(path.absolute()) if path.exists() else name
         self.pool_frames, self.bfloat16 = pool_frames, bfloat16
-        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = best_device()
         is_checkpoint = path.is_file() or path.suffix in CHECKPOINT_SUFFIXES
         network = load_beats(path) if is_checkpoint else _LayerMean(self.name)
         weights = hashlib.sha256()
