@@ -1,5 +1,6 @@
 """FSD50K-Solo's training examples: a target alone, and the same target with interference."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ SHORT_TARGET_RANGE_S = (1.0, 5.0)
 LONG_TARGET_RANGE_S = (10.0, 30.0)
 # Long examples come in runs, so that they fill a batch and short ones are not padded to their length.
 LONG_RUN, LONG_RUN_EVERY = 16, 1024
+SCENE_RANGE_S = (3.5, 9.0)
+SCENES_IN_TEN = 3
 # The paper's four conditions, as (interfering events, whether there is a background).
 CONDITIONS = ((1, False), (2, False), (0, True), (1, True))
 ENERGETIC_WINDOWS = 5
@@ -42,10 +45,13 @@ class SoloSampler:
     `clips` has a row for each of the bank's, with a weight for each role: `as_target`, `as_interferer`,
     `as_background` and `as_noise_floor`. With `augment`, examples go past the paper's protocol: rooms,
     filters, speed, a faint noise floor, and second sources that come before or after the target.
+    From index `first_scene` on, some are scenes: events anywhere in a longer window, overlapping or not.
     """
 
-    def __init__(self, bank: Bank, clips: pl.DataFrame, seed: int, augment: bool) -> None:
-        self.bank, self.seed, self.augment = bank, seed, augment
+    def __init__(
+        self, bank: Bank, clips: pl.DataFrame, seed: int, augment: bool, first_scene: float = math.inf
+    ) -> None:
+        self.bank, self.seed, self.augment, self.first_scene = bank, seed, augment, first_scene
         roles = ("target", "interferer", "background", "noise_floor")
         self.cumulative = {role: clips[f"as_{role}"].cum_sum().to_numpy() for role in roles}
         self.words = [set(re.findall(r"[^\W\d_]{3,}", (label or "").lower())) for label in clips["label"]]
@@ -54,35 +60,42 @@ class SoloSampler:
     def __call__(self, index: int) -> SoloExample:
         rng = np.random.default_rng([self.seed, index])
         is_long = self.augment and index % LONG_RUN_EVERY >= LONG_RUN_EVERY - LONG_RUN
+        is_scene = not is_long and index >= self.first_scene and index % 10 < SCENES_IN_TEN
         # In a small corpus some targets go with nothing: rain, when every background is rain.
         for _ in range(MAX_TARGETS - 1):
             with suppress(SolomixError):
-                return self._example(rng, is_long)
-        return self._example(rng, is_long)
+                return self._example(rng, is_long, is_scene)
+        return self._example(rng, is_long, is_scene)
 
-    def _example(self, rng: Generator, is_long: bool) -> SoloExample:
+    def _example(self, rng: Generator, is_long: bool, is_scene: bool) -> SoloExample:
         target = self._draw(rng, "target", [])
-        augment = is_long or (self.augment and rng.random() < 0.75)
+        augment = is_long or is_scene or (self.augment and rng.random() < 0.75)
         room = self._room(rng, 0.35) if augment else None
         # An example teaches about as much whatever its length, and short ones cost less.
         is_short = augment and rng.random() < 0.75
         range_s = LONG_TARGET_RANGE_S if is_long else SHORT_TARGET_RANGE_S if is_short else TARGET_RANGE_S
         wanted = round(rng.uniform(*range_s) * self.bank.rate_hz)
-        stems, window = self._target(rng, target, wanted, room, augment, repeat=is_long or rng.random() < 0.4)
+        repeat = is_long or rng.random() < 0.4
+        if is_scene and repeat:  # one source has long pauses too, or a pause would give a scene away
+            wanted = round(rng.uniform(*SCENE_RANGE_S) * self.bank.rate_hz)
+        stems, window = self._target(rng, target, wanted, room, augment, repeat, 6.0 if is_scene else 1.5)
         sources, rows = [0] * len(stems), [target]
 
         events, has_background = CONDITIONS[rng.integers(len(CONDITIONS))]
         if augment and rng.random() < 0.3:
             events, has_background = 1, False  # the hardest condition, and the commonest in real clips
+        if is_scene:
+            events, has_background = int(rng.integers(1, 3)), False
         level_db = -rng.uniform(*SNR_RANGE_DB) + 10 * np.log10(len(stems) / (events + has_background))
-        own_span = 0, window
-        if (
-            augment and rng.random() < 0.25
-        ):  # room for a source that starts before the target, or ends after it
+        lead = margin = 0  # room for a source that starts before the target, or ends after it
+        if is_scene:
+            margin = max(0, round(rng.uniform(*SCENE_RANGE_S) * self.bank.rate_hz) - window)
+            lead = int(rng.integers(margin + 1))
+        elif augment and rng.random() < 0.25:
             margin = round(rng.uniform(0.4, 3) * self.bank.rate_hz)
             lead = margin * (rng.random() < 0.5)
-            stems = [stem._replace(onset_sample=stem.onset_sample + lead) for stem in stems]
-            own_span, window = (lead, lead + window), window + margin
+        stems = [stem._replace(onset_sample=stem.onset_sample + lead) for stem in stems]
+        own_span, window = (lead, lead + window), window + margin
         for role in ["interferer"] * events + ["background"] * has_background:
             rows.append(self._draw(rng, role, rows))
             effects = (
@@ -90,6 +103,8 @@ class SoloSampler:
             )
             if role == "background":
                 stem = self._bed(rng, rows[-1], window, effects)
+            elif is_scene:
+                stem = self._anywhere(rng, rows[-1], window, round(window * rng.uniform(0.2, 0.7)), effects)
             else:
                 stem = self._interferer(rng, rows[-1], window, own_span, effects)
             stems.append(stem._replace(level_db=float(level_db + (rng.normal(-2, 4) if augment else 0))))
@@ -103,7 +118,14 @@ class SoloSampler:
         return SoloExample(recipe, tuple(sources), tuple(rows))
 
     def _target(
-        self, rng: Generator, row: int, wanted: int, room: Room | None, augment: bool, repeat: bool
+        self,
+        rng: Generator,
+        row: int,
+        wanted: int,
+        room: Room | None,
+        augment: bool,
+        repeat: bool,
+        longest_gap_s: float,
     ) -> tuple[list[Stem], int]:
         """The target's stems, and the length of the example."""
         effects = self._effects(rng, room) if augment else ()
@@ -112,7 +134,7 @@ class SoloSampler:
             return [stem], length
         rate_hz = self.bank.rate_hz
         stems, end = [stem], length
-        gap_s = log_uniform(rng, 0.02, 1.5)
+        gap_s = log_uniform(rng, longest_gap_s / 75, longest_gap_s)
         for _ in range(
             rng.integers(1, 4) + 2 * (wanted // rate_hz > 10) + (length < rate_hz) if repeat else 0
         ):
@@ -132,13 +154,17 @@ class SoloSampler:
         """Anywhere in the target's span or, in a wider window, at the end that the target leaves free."""
         start, end = own_span
         margin = window - (end - start)
-        wanted = (
-            max(margin // 2, margin + round(rng.uniform(-0.5, 1.5) * self.bank.rate_hz)) if margin else window
-        )
+        if not margin:
+            return self._anywhere(rng, row, window, window, effects)
+        wanted = max(margin // 2, margin + round(rng.uniform(-0.5, 1.5) * self.bank.rate_hz))
         stem, length = self._event(rng, row, min(wanted, window), effects)
-        latest = max(0, window - length)
-        onset = int(rng.integers(latest + 1)) if not margin else 0 if start else latest
-        return stem._replace(onset_sample=onset)
+        return stem._replace(onset_sample=0 if start else max(0, window - length))
+
+    def _anywhere(
+        self, rng: Generator, row: int, window: int, wanted: int, effects: tuple[Effect, ...]
+    ) -> Stem:
+        stem, length = self._event(rng, row, wanted, effects)
+        return stem._replace(onset_sample=int(rng.integers(max(0, window - length) + 1)))
 
     def _event(self, rng: Generator, row: int, wanted: int, effects: tuple[Effect, ...]) -> tuple[Stem, int]:
         """One of a clip's five most energetic windows, and how long it lasts after `effects`."""
