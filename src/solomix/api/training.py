@@ -1,13 +1,17 @@
 """Train models. PyTorch is imported only here."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from solomix.corpus.sources import Sources, as_sources
 from solomix.errors import SolomixError, needs_extra
+from solomix.mixing.options import checked_number
+from solomix.store.folders import full_path
 from solomix.train.config_file import config_keys
 from solomix.train.paper_config import PaperConfig, read_paper_config
+from solomix.train.separator_config import LIMITS, SIZES, check_choice
 
 
 def train_detector(
@@ -49,3 +53,40 @@ def train_detector(
         from solomix.train import detector, detector_config
 
         return detector.train_detector(as_sources(sources), detector_config.read_config(config, steps), out)
+
+
+def train_separator(
+    sources: Sources,
+    out: str | Path,
+    model: Any = "resunet",
+    size: str = "small",
+    steps: int | None = None,
+    seed: int = 0,
+    config: str | Path | Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train a separator on fresh mixtures of the training split of `sources`, and return its card.
+
+    It resumes from `out`, and returns at once if `out` is finished. `load_separator(out)` opens it.
+
+    `model` is "resunet", "tdcn", or your own: a `torch.nn.Module` (which is copied), a function that makes
+    one, or "package.module:factory". Yours is either `forward(mixture (batch, samples)) -> (batch, outputs,
+    samples)`, trained by MixIT, or `forward(mixture, query_embedding) -> (batch, samples)`, trained on the
+    target. To open it again, pass it to `load_separator` as `module`.
+
+    `config` is a TOML file or a mapping, and `settings` replace its keys. They are `Mixer`'s options, such as
+    `strategy`, `judge`, `gamma_db` and `seconds`, and those of training, such as `batch_size` and
+    `text_encoder`. docs/separators.md lists them.
+    """
+    if isinstance(config, str | Path):
+        with config_keys(full_path(config), "docs/separators.md") as keys:
+            config = keys
+    given = {name: value for name, value in (settings | {"steps": steps}).items() if value is not None}
+    check_choice("size", size, SIZES)
+    seed = checked_number("seed", seed, *LIMITS["seed"])
+    with needs_extra("train", "Training"):
+        from solomix.train import separator
+
+    return separator.train_separator(
+        as_sources(sources), full_path(out), model, size, seed, {**(config or {}), **given}
+    )

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,8 +46,22 @@ def stream_audio(
     path: str | Path, rate_hz: int, start_s: float | None = None, end_s: float | None = None
 ) -> Iterator[np.ndarray]:
     """Yield consecutive pieces, so that a recording of any length needs little memory."""
-    try:
+    with _decoding(path):
         yield from _converted(_blocks(path, start_s or 0.0, end_s), rate_hz)
+
+
+def file_rate_hz(path: str | Path) -> int:
+    """The rate that a file starts at."""
+    with _decoding(path):
+        for _, rate_hz in _blocks(path, 0.0, None):
+            return rate_hz
+        raise ValueError("holds no samples; download or export it again")
+
+
+@contextmanager
+def _decoding(path: str | Path) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise DecodeError(path, str(error)) from error
     except OSError as error:

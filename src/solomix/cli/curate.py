@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from solomix.curation.run import Run
 
 Threshold = Annotated[float, typer.Option(help="Keep clips whose p_single is at least this.")]
-Detector = Annotated[Path | None, typer.Option(help="One that you trained, instead of the bundled one.")]
+Detector = Annotated[
+    Path | None, typer.Option(help="One that you trained or tuned, instead of the bundled one.")
+]
 
 
 def curate(
@@ -74,6 +76,8 @@ def print_run(run: "Run") -> None:
         else "silent or too short",
         "error": "unreadable; the report says why",
     }
+    if any(decision.verdict == "unsure" for decision in run.decisions.values()):
+        notes["skipped"] = f"marked unsure, {notes['skipped']}"
     for verdict, note in notes.items():
         if figures[verdict] or verdict in ("single", "multi"):
             print(f"  {verdict:<8}{figures[verdict]:>9,}  {note}")
@@ -82,4 +86,18 @@ def print_run(run: "Run") -> None:
             f"CLAP doubts the label of {run.clips['label_doubtful'].sum():,} clips, "
             f"and confirms one for {run.segments['label'].count():,} segments."
         )
+    print_review(run)
     print(f"Report: {run.folder / REPORT_FILE}")
+
+
+def print_review(run: "Run") -> None:
+    if counts := run.review_summary:
+        print(
+            "Reviewed by ear: {single:,} single, {multi:,} multi and {unsure:,} unsure. "
+            "That overrules the detector on {overruled:,}.".format_map(counts)
+        )
+    if found := run.precision:
+        print(
+            f"The detector's precision is {found.precision:.0%} (95% interval {found.low:.0%} to "
+            f"{found.high:.0%}), from a random sample of {found.sampled:,} of the clips that it keeps."
+        )

@@ -5,7 +5,21 @@ import sys
 
 import typer
 
-from solomix.cli import curate, demo, export, generate, judge, mix, split, train
+from solomix.cli import (
+    compare,
+    curate,
+    demo,
+    evaluate,
+    export,
+    generate,
+    judge,
+    listen,
+    mix,
+    review,
+    separate,
+    split,
+    train,
+)
 from solomix.errors import SolomixError
 
 app = typer.Typer(
@@ -18,6 +32,8 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(curate.curate)
+app.command()(review.review)
+app.command()(review.tune)
 app.command()(generate.generate)
 app.command()(mix.mix)
 app.command()(judge.judge)
@@ -25,6 +41,12 @@ app.command()(split.split)
 app.command()(split.overlap)
 app.command()(export.export)
 app.add_typer(train.app, name="train")
+app.command()(separate.separate)
+app.command()(evaluate.evaluate)
+app.command()(compare.compare)
+app.command()(listen.items)
+app.command()(listen.listen)
+app.command()(listen.votes)
 
 
 def main() -> None:

@@ -31,6 +31,10 @@ MAX_DIFFERING_BITS = 60
 
 def copies_in(bank: "Bank", workers: int | None = None) -> np.ndarray:
     """A group number for each clip of a bank at SKETCH_RATE_HZ, shared by copies of one sound."""
+    return duplicate_groups(sketches_of(bank, workers))
+
+
+def sketches_of(bank: "Bank", workers: int | None = None) -> np.ndarray:
     sketches = np.empty((len(bank.clip_ids), SKETCH_SIZE), np.float32)
 
     def fill(rows: Sequence[int]) -> None:
@@ -38,7 +42,7 @@ def copies_in(bank: "Bank", workers: int | None = None) -> np.ndarray:
             sketches[row] = sketch(bank.audio(row))
 
     list(map_batches(fill, in_batches(range(len(sketches)), 64), "Finding copies", workers, threads=True))
-    return duplicate_groups(sketches)
+    return sketches
 
 
 def sketch(audio: np.ndarray) -> np.ndarray:

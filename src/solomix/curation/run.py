@@ -1,24 +1,37 @@
 """A run: the verdicts on a corpus, its solo segments, and whichever other columns were asked for."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from solomix.corpus.reviewed import (
+    PUBLIC_TABLES,
+    UNREVIEWED_TABLES,
+    RunTables,
+    history_of,
+    in_force,
+    read_tables,
+    with_columns,
+    write_tables,
+)
 from solomix.corpus.stamps import CLIP_OF_STAMP
-from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
 from solomix.curation.aesthetics import AESTHETICS, aesthetics
 from solomix.curation.analysis import Analysis, analyse
 from solomix.curation.clap_labels import LABEL_VECTORS, SOUND_VECTORS, clap_labels
+from solomix.curation.precision import Estimate, RandomSample
 from solomix.curation.references import read_list, read_truth
 from solomix.curation.verdicts import SCORES, decided, score_corpus
+from solomix.store.decisions import REVIEW_FILE, Decision, DecisionLog
 from solomix.store.folders import full_path
 
-RUN_TABLES = {RUN_CLIPS_FILE: RUN_CLIPS, RUN_SEGMENTS_FILE: RUN_SEGMENTS} | {
-    measure.file: measure.format for measure in (SCORES, AESTHETICS, SOUND_VECTORS, LABEL_VECTORS)
+RUN_TABLES = {
+    **PUBLIC_TABLES,
+    **UNREVIEWED_TABLES,
+    **{measure.file: measure.format for measure in (SCORES, AESTHETICS, SOUND_VECTORS, LABEL_VECTORS)},
 }
 
 
@@ -40,13 +53,13 @@ class Run:
     clips: pl.DataFrame
     segments: pl.DataFrame
     settings: dict[str, Any]
+    decisions: dict[str, Decision] = field(default_factory=dict)  # a person's, already in the tables
     newly_scored: int = 0
 
     @classmethod
     def open(cls, folder: str | Path) -> "Run":
         folder = full_path(folder)
-        clips, segments = folder / RUN_CLIPS_FILE, folder / RUN_SEGMENTS_FILE
-        return cls(folder, RUN_CLIPS.read(clips), RUN_SEGMENTS.read(segments), RUN_CLIPS.settings(clips))
+        return cls(folder, *read_tables(folder))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -59,6 +72,21 @@ class Run:
             "kept_s": float(duration_s.filter(verdict == "single").sum()),
             "recovered_s": float((self.segments["end_s"] - self.segments["start_s"]).sum()),
         }
+
+    @property
+    def review_summary(self) -> dict[str, int] | None:
+        """How many clips a person gave each answer, and on how many they said the detector's opposite."""
+        if not self.decisions:
+            return None
+        answer = self.clips["review"]
+        counts = {name: int((answer == name).sum()) for name in ("single", "multi", "unsure")}
+        overruled = (answer != "unsure") & (answer != self.clips["detector_verdict"])
+        return {"clips": len(self.decisions), **counts, "overruled": int(overruled.sum())}
+
+    @property
+    def precision(self) -> Estimate | None:
+        """The detector's, at this threshold, once a person has reviewed a random sample."""
+        return RandomSample(self.clips, self.settings).estimate(self.decisions) if self.decisions else None
 
     @property
     def analysis(self) -> Analysis:
@@ -81,6 +109,8 @@ def write_run(
     """Write the run's tables. The caller holds the folder's lock."""
     # The user's tables come first, so that a fault in one is reported before the long work.
     added = clips.select("clip_id")
+    if is_reviewed := (out / REVIEW_FILE).exists():
+        DecisionLog(out).close()
     if options.truth:
         added = added.with_columns(truly_single=read_truth(Path(options.truth), clips))
     if options.clip_list:
@@ -96,17 +126,10 @@ def write_run(
         added = added.join(matches, "clip_id", "left", maintain_order="left")
         added = added.with_columns(pl.col("label").fill_null(clips["label"]))
 
-    table = _with_columns(clips.hstack(verdicts), added.drop("clip_id"))
-    settings = asdict(options) | {"detector": scorer}
-    RUN_SEGMENTS.write(out / RUN_SEGMENTS_FILE, segments, settings)
-    RUN_CLIPS.write(out / RUN_CLIPS_FILE, table, settings)
-    return Run(out, table, segments, settings, newly_scored)
-
-
-def _with_columns(clips: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
-    """A source's column that would be replaced, such as `label`, is kept as `source_label`."""
-    for column in added:
-        if column.name in clips.columns:
-            clips = _with_columns(clips, clips.select(pl.col(column.name).name.prefix("source_")))
-        clips = clips.with_columns(column)
-    return clips
+    table = with_columns(clips.hstack(verdicts), added.drop("clip_id"))
+    settings = asdict(options) | {"detector": scorer, "detector_path": detector and str(full_path(detector))}
+    decisions = {}
+    if is_reviewed:
+        with DecisionLog(out) as decision_log:
+            decisions = in_force(history_of(table, decision_log, relocate=True))
+    return Run(out, *write_tables(out, RunTables(table, segments, settings, decisions)), newly_scored)

@@ -32,7 +32,7 @@ class Mixer:
     """`mixer[i]` is mixture i of the current epoch: the same in any process, in any order, at any time.
 
     `options` are the fields of `MixOptions`. Without a `length`, an epoch has a mixture for each base
-    clip, and any larger index works too.
+    clip, and any larger index works too. `clips` keeps it to some rows of `read_clips`.
     """
 
     def __init__(
@@ -46,6 +46,7 @@ class Mixer:
         judge: str | Path | Judge = "default",
         background: Sources | None = None,
         workers: int | None = None,
+        clips: pl.DataFrame | None = None,
         **options: Any,
     ) -> None:
         self.options = MixOptions.of(seconds=seconds, seed=seed, **options)
@@ -53,7 +54,8 @@ class Mixer:
         self.sources, self.background, self.split = as_sources(sources), as_sources(background or []), split
         self.epoch_cell: Any = np.zeros(1, np.int64)  # a MixtureDataset moves it to shared memory
         # Faults that need no audio are found before any is decoded.
-        clips = without_ready_mixtures(self._read_clips(), self._name)
+        clips = read_clips(self.sources, self.background, split) if clips is None else clips
+        clips = without_ready_mixtures(clips, self._name)
         warn_of_blended_splits(clips, self._name)
         check_variety(clips, self.options, self._name)
         descriptions = descriptions_of(clips).explode().drop_nulls().unique().sort().to_list()
@@ -108,27 +110,6 @@ class Mixer:
     def max_stems(self) -> int:
         return self.options.source_range[1] + bool(self.background)
 
-    def _read_clips(self) -> pl.DataFrame:
-        clips = read_sources(self.sources, self.split).with_columns(is_background=False)
-        if not self.background:
-            return clips
-        beds = read_sources(self.background)
-        if self.split and beds["split"].is_not_null().any():
-            try:
-                beds = read_sources(self.background, self.split)
-            except SolomixError as error:
-                raise SolomixError(f"--split applies to the background too. {error}") from None
-        # A file that is in both lists must not be its own background.
-        same_file = beds["path"].replace_strict(
-            dict(clips.select("path", "recording").iter_rows()), default=None
-        )
-        beds = beds.with_columns(
-            clip_id=BACKGROUND_PREFIX + pl.col("clip_id"),
-            recording=same_file.fill_null(beds["recording"]),
-            is_background=True,
-        )
-        return pl.concat([clips, beds], how="diagonal_relaxed")
-
     def _read_responses(self) -> Sequence[str]:
         folder = self.options.impulse_responses
         paths = read_sources([folder])["path"].to_list() if folder else []
@@ -158,3 +139,24 @@ class Mixer:
     @property
     def _name(self) -> str:
         return ", ".join(map(str, self.sources))
+
+
+def read_clips(sources: Sources, background: Sources, split: str | None) -> pl.DataFrame:
+    """The clips of both, told apart by `is_background`."""
+    clips = read_sources(sources, split).with_columns(is_background=False)
+    if not background:
+        return clips
+    beds = read_sources(background)
+    if split and beds["split"].is_not_null().any():
+        try:
+            beds = read_sources(background, split)
+        except SolomixError as error:
+            raise SolomixError(f"--split applies to the background too. {error}") from None
+    # A file that is in both lists must not be its own background.
+    same_file = beds["path"].replace_strict(dict(clips.select("path", "recording").iter_rows()), default=None)
+    beds = beds.with_columns(
+        clip_id=BACKGROUND_PREFIX + pl.col("clip_id"),
+        recording=same_file.fill_null(beds["recording"]),
+        is_background=True,
+    )
+    return pl.concat([clips, beds], how="diagonal_relaxed")

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from solomix.errors import needs_extra
-from solomix.models.hub import fetching, fingerprint, hub_file
+from solomix.errors import SolomixError, needs_extra
+from solomix.models.hub import fetching, fingerprint, hub_file, model_name
 
 MINILM_ID = "Xenova/all-MiniLM-L6-v2"
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -74,6 +75,22 @@ class ClapEncoder:
         with fetching(self.model):
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
         return tokenizer, load_clap_half(transformers.ClapTextModelWithProjection, self.model)
+
+
+NAMED_ENCODERS = {"minilm": MiniLmEncoder, "clap": ClapEncoder}
+
+
+def load_text_encoder(name: str | Path | TextEncoder) -> TextEncoder:
+    """`minilm`, `clap`, the hub id or folder of another CLAP model, or an encoder of your own."""
+    if isinstance(name, str) and name in NAMED_ENCODERS:
+        return NAMED_ENCODERS[name]()
+    if isinstance(name, str | Path):
+        return ClapEncoder(model_name(name))
+    if not (hasattr(name, "identity") and hasattr(name, "encode")):
+        raise SolomixError(
+            f"A text encoder is a name, or has `identity` and `encode(texts)`, unlike {name!r}."
+        )
+    return name
 
 
 def load_clap_half(kind: Any, model: str) -> Any:

@@ -4,19 +4,26 @@ import copy
 import json
 import math
 import time
+import warnings
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, PartialState
 from accelerate.utils import send_to_device
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError
+from solomix.models.devices import best_device
+from solomix.models.separator_files import plain_tensors
 from solomix.store.atomic import atomic_path
 
 CHECKPOINT_VERSION = 1
@@ -50,35 +57,63 @@ class Task(Protocol):
         """Figures for the log. The weights with the highest "score" are kept."""
 
 
-def fit(task: Task, schedule: Schedule, checkpoint: Path, settings: dict[str, Any]) -> nn.Module:
-    """Train, or go on from a `checkpoint` of the same `settings`. Returns the best weights, on the CPU."""
-    accelerator = Accelerator()
+def processes() -> PartialState:
+    """This process among those that torchrun started. Accelerate joins CPU processes only when told to."""
+    return PartialState(cpu=best_device() == "cpu")
+
+
+def fit(
+    task: Task,
+    schedule: Schedule,
+    checkpoint: Path,
+    settings: dict[str, Any],
+    *,
+    max_gradient_norm: float = 2.0,
+    works_ahead: bool = False,
+    watch: Callable[[int, dict[str, float], nn.Module], None] | None = None,
+) -> nn.Module:
+    """Train, or go on from a `checkpoint` of the same `settings`. Returns the best weights, on the CPU.
+
+    A `max_gradient_norm` of 0 clips nothing. `works_ahead` makes each batch in a thread during the step
+    before. `watch` gets the step, the figures and the averaged model after each validation.
+    """
+    accelerator = Accelerator(cpu=best_device() == "cpu")
     task.model.to(accelerator.device)
     models = {
         "model": task.model,
         "average": copy.deepcopy(task.model).eval(),
         "best": copy.deepcopy(task.model).eval(),
     }
-    peak_rates = [(group, group["lr"]) for optimiser in task.optimisers for group in optimiser.param_groups]
-    state = {"version": CHECKPOINT_VERSION, "settings": settings, "step": 0, "history": []}
+    peak_rates = [group["lr"] for optimiser in task.optimisers for group in optimiser.param_groups]
+    state: dict[str, Any] = {"version": CHECKPOINT_VERSION, "settings": settings, "step": 0, "history": []}
     state = _resume(checkpoint, state, models, task.optimisers) if checkpoint.exists() else state
-    first_step, history = state["step"], state["history"]
-    assert isinstance(first_step, int) and isinstance(history, list)
+    history, losses = state["history"], state.setdefault("losses", [])
     groups = [group for optimiser in task.optimisers for group in optimiser.param_groups]
+    # Several processes raise this for channels-last kernels, whose strides differ on axes of length 1.
+    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     model = accelerator.prepare(task.model).train()
-    losses, saved_at_s = [], time.monotonic()
+    steps = range(state["step"], schedule.steps)
+    count = accelerator.num_processes
+    indexes = range(steps.start * count + accelerator.process_index, steps.stop * count, count)
+    batches = _batches(task, indexes, works_ahead)
+    saved_at_s, pace = time.monotonic(), _Pace()
 
-    with progress_bar("Training", schedule.steps - first_step) as advance:
-        for step in range(first_step, schedule.steps):
-            index = step * accelerator.num_processes + accelerator.process_index
+    bar = progress_bar("Training", len(steps)) if accelerator.is_main_process else nullcontext(lambda _: None)
+    with bar as advance, closing(batches):
+        for step, index in zip(steps, indexes, strict=True):
             torch.manual_seed(schedule.seed << 32 | index)
-            for group, (_, peak_rate) in zip(groups, peak_rates, strict=True):
+            for group, peak_rate in zip(groups, peak_rates, strict=True):
                 group["lr"] = peak_rate * schedule.rate_factor(step)
-            batch = send_to_device(task.batch(index), accelerator.device)
+            with pace.waiting():
+                batch = send_to_device(next(batches), accelerator.device)
             with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=schedule.bfloat16):
                 loss = task.loss(model, batch)
             accelerator.backward(loss)
-            nn.utils.clip_grad_norm_(model.parameters(), 2.0)
+            norm = nn.utils.clip_grad_norm_(model.parameters(), max_gradient_norm or math.inf)
+            if not norm.isfinite():
+                raise SolomixError(
+                    f"Training diverged at step {step + 1:,}. Lower the learning rate, with another --out."
+                )
             for optimiser in task.optimisers:
                 optimiser.step()
                 optimiser.zero_grad()
@@ -88,17 +123,51 @@ def fit(task: Task, schedule: Schedule, checkpoint: Path, settings: dict[str, An
 
             is_due = (step + 1) % schedule.validate_every == 0 or step + 1 == schedule.steps
             if is_due:
+                speeds = pace.figures() | {"learning_rate": groups[0]["lr"]}
                 with torch.inference_mode():
-                    figures = task.validate(models["average"])
+                    figures = {"loss": sum(losses) / len(losses)} | task.validate(models["average"])
+                    if watch:
+                        watch(step + 1, figures | speeds, models["average"])
                 if all(figures["score"] >= past["score"] for past in history):
                     models["best"].load_state_dict(models["average"].state_dict())
-                history.append({"step": step + 1, "loss": sum(losses) / len(losses)} | figures)
-                log.info("  ".join(f"{name} {value:.5g}" for name, value in history[-1].items()))
-                losses = []
+                history.append({"step": step + 1} | figures)
+                if accelerator.is_main_process:
+                    log.info("  ".join(f"{name} {value:.6g}" for name, value in history[-1].items()))
+                losses.clear()
+                pace = _Pace()
             if accelerator.is_main_process and (is_due or time.monotonic() - saved_at_s > SAVE_EVERY_S):
                 _save(checkpoint, state | {"step": step + 1}, models, task.optimisers)
                 saved_at_s = time.monotonic()
     return models["best"].cpu()
+
+
+def _batches(task: Task, indexes: range, works_ahead: bool) -> Generator[Any, None, None]:
+    if not works_ahead:
+        yield from map(task.batch, indexes)
+        return
+    with ThreadPoolExecutor(1, "solomix-batches") as pool:
+        started = (pool.submit(task.batch, index) for index in indexes)
+        for current, _ in pairwise(chain(started, [None])):
+            assert current is not None
+            yield current.result()
+
+
+class _Pace:
+    """How fast steps go, and how much of that is spent waiting for data."""
+
+    def __init__(self) -> None:
+        self.started_s, self.waited_s, self.steps = time.perf_counter(), 0.0, 0
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        since_s = time.perf_counter()
+        yield
+        self.waited_s += time.perf_counter() - since_s
+        self.steps += 1
+
+    def figures(self) -> dict[str, float]:
+        elapsed_s = time.perf_counter() - self.started_s
+        return {"steps_per_s": self.steps / elapsed_s, "data_wait_share": self.waited_s / elapsed_s}
 
 
 @torch.no_grad()
@@ -119,21 +188,41 @@ def _save(
         for parameter, moments in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{parameter}/{key}": value for key, value in moments.items()}
     with atomic_path(path) as draft:
-        contiguous = {key: value.contiguous() for key, value in tensors.items()}
-        draft.write_bytes(save(contiguous, {"solomix": json.dumps(state)}))
+        draft.write_bytes(save(plain_tensors(tensors), {"solomix": json.dumps(state)}))
+
+
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
+    """Words for how the `stored` settings differ, if they do."""
+
+    def flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+        for name, value in settings.items():
+            yield from (
+                flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+            )
+
+    old, new = dict(flat(stored)), dict(flat(json.loads(json.dumps(wanted))))
+    changes = [
+        f"{name.rpartition('.')[2]} was {old.get(name)}, not {new.get(name)}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]
+    return f"other settings or clips ({'; '.join(changes[:3])})" if changes else None
 
 
 def _resume(
     path: Path, fresh: dict[str, Any], models: dict[str, nn.Module], optimisers: list[torch.optim.Optimizer]
 ) -> dict[str, Any]:
-    with safe_open(path, "pt") as file:
-        state = json.loads(file.metadata()["solomix"])
+    try:
+        with safe_open(path, "pt") as file:
+            state = json.loads(file.metadata()["solomix"])
+    except (SafetensorError, TypeError, LookupError, ValueError) as error:
+        raise SolomixError(
+            f"{path} is damaged or is not from solomix. Move it, or choose another --out."
+        ) from error
     if state["version"] > CHECKPOINT_VERSION:
         raise SolomixError(f"{path} was written by a newer solomix. Upgrade solomix.")
-    if state["settings"] != json.loads(json.dumps(fresh["settings"])):
-        raise SolomixError(
-            f"{path} was trained with other settings or clips. Restore them, or choose another --out."
-        )
+    if changed := differences(state["settings"], fresh["settings"]):
+        raise SolomixError(f"{path} was trained with {changed}. Restore them, or choose another --out.")
     parts: dict[str, dict[str, Tensor]] = {}
     for key, value in load_file(path).items():
         owner, _, name = key.rpartition("/")

@@ -23,9 +23,10 @@ class Muon(torch.optim.Optimizer):
             for matrix in group["params"]:
                 velocity = self.state[matrix].setdefault("velocity", torch.zeros_like(matrix))
                 velocity.lerp_(matrix.grad, 1 - MOMENTUM)
-                direction = _orthogonalised(matrix.grad.lerp(velocity, MOMENTUM))
+                direction = _orthogonalised(matrix.grad.lerp(velocity, MOMENTUM).flatten(1))
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(direction, alpha=group["lr"] * ADAMW_STEP_RMS * max(matrix.shape) ** 0.5)
+                size = group["lr"] * ADAMW_STEP_RMS * max(direction.shape) ** 0.5
+                matrix.sub_(direction.reshape(matrix.shape), alpha=size)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

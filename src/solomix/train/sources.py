@@ -11,12 +11,14 @@ from solomix.errors import SolomixError
 
 
 def read_training_clips(sources: Sequence[str | Path]) -> pl.DataFrame:
+    return training_part(read_sources(sources), ", ".join(map(str, sources)))
+
+
+def training_part(clips: pl.DataFrame, source: str) -> pl.DataFrame:
     split = pl.col("split").str.to_lowercase().fill_null("")
     is_training = split.is_in(TRAINING_SPLITS)
     has_no_training_split = ~is_training.any().over("corpus")
-    clips = read_sources(sources).filter(is_training | has_no_training_split & ~split.is_in(HELD_OUT_SPLITS))
+    clips = clips.filter(is_training | has_no_training_split & ~split.is_in(HELD_OUT_SPLITS))
     if clips.is_empty():
-        raise SolomixError(
-            f"{', '.join(map(str, sources))} holds only held-out splits. Give its training split."
-        )
+        raise SolomixError(f"{source} holds only held-out splits. Give its training split.")
     return clips

@@ -31,6 +31,8 @@ def write_run_report(run: Run) -> None:
         "run.html",
         corpora=clips["corpus"].drop_nulls().unique(maintain_order=True).head(5).to_list(),
         summary=run.summary,
+        review=run.review_summary,
+        precision=run.precision,
         threshold=threshold,
         histogram=counts.tolist(),
         settings=run.settings,
@@ -56,7 +58,7 @@ def _doubts(run: Run) -> dict[str, Any]:
 
 
 def _example_groups(run: Run, threshold: float) -> dict[str, list[dict[str, Any]]]:
-    score = pl.col("p_single")
+    score, verdict = pl.col("p_single"), pl.col("verdict")
     left = run.clips.select(
         "clip_id", "path", "start_s", "label", "verdict", "duration_s", "p_single"
     ).drop_nulls("p_single")
@@ -64,26 +66,27 @@ def _example_groups(run: Run, threshold: float) -> dict[str, list[dict[str, Any]
     count = min(EXAMPLES_PER_GROUP, -(-left.height // 3))
     chosen = {}
     for title, belongs, order in (
-        ("Surest single", score >= threshold, -score),
-        ("Surest multi", score < threshold, score),
+        ("Surest single", verdict == "single", -score),
+        ("Surest multi", verdict == "multi", score),
         ("Borderline", pl.lit(True), (score - threshold).abs()),
     ):
         chosen[title] = left.filter(belongs).bottom_k(count, by=[order, "clip_id"]).sort(order, "clip_id")
         left = left.join(chosen[title], on="clip_id", how="anti")
     p_frames = run.p_frames(pl.concat(chosen.values())["clip_id"].to_list())
     return {
-        title: [_example(clip, p_frames[clip["clip_id"]], run.segments) for clip in clips.to_dicts()]
+        title: [_example(clip, p_frames[clip["clip_id"]], run) for clip in clips.to_dicts()]
         for title, clips in chosen.items()
     }
 
 
-def _example(clip: dict[str, Any], p_frames: np.ndarray, segments: pl.DataFrame) -> dict[str, Any]:
+def _example(clip: dict[str, Any], p_frames: np.ndarray, run: Run) -> dict[str, Any]:
     """A long recording is shown around its most doubtful moment."""
     length_s = min(EXAMPLE_S, clip["duration_s"])
     doubt_s = np.nan_to_num(p_frames, nan=2).argmin() * FRAME_S
     offset_s = float(np.clip(doubt_s - length_s / 2, 0, clip["duration_s"] - length_s))
     start_s = (clip["start_s"] or 0.0) + offset_s
     example = clip | {"name": Path(clip["path"]).name, "from_s": start_s, "length_s": length_s}
+    example["is_reviewed"] = clip["clip_id"] in run.decisions
     try:
         audio = read_audio(clip["path"], RATE_HZ, start_s, start_s + length_s)
     except DecodeError as error:
@@ -92,7 +95,7 @@ def _example(clip: dict[str, Any], p_frames: np.ndarray, segments: pl.DataFrame)
         return example | {"problem": "has changed since it was scored"}
     across = ((np.arange(len(p_frames)) + 0.5) * FRAME_S - offset_s) / length_s
     shown = (across >= 0) & (across <= 1) & np.isfinite(p_frames)
-    solo = segments.filter(clip_id=clip["clip_id"]).select("start_s", "end_s").to_numpy()
+    solo = run.segments.filter(clip_id=clip["clip_id"]).select("start_s", "end_s").to_numpy()
     return example | {
         "problem": None,
         "sound": sound_uri(audio * listening_gain(audio)),

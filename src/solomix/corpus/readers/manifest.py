@@ -37,10 +37,10 @@ def read_manifest(path: Path) -> pl.DataFrame:
     for name in ("path", *TEXT_COLUMNS):
         if name in rows.columns and rows[name].dtype.is_nested():
             raise SolomixError(f"{path}: '{name}' holds lists or objects. Give one piece of text a row.")
-    rows = _rename_reserved(rows).with_columns(_absolute_paths(rows["path"].cast(pl.String), path))
+    rows = _rename_reserved(rows).with_columns(absolute_paths(rows["path"].cast(pl.String), path))
     rows = rows.with_columns(
-        *_stretches(rows, path),
-        *(_tidy(pl.col(name)) for name in TEXT_COLUMNS if name in rows.columns),
+        *stretches(rows, path),
+        *(tidy(pl.col(name)) for name in TEXT_COLUMNS if name in rows.columns),
         labels=_text_lists(rows, "labels", path, separator=";"),
         captions=_text_lists(rows, "captions", path),
     )
@@ -58,7 +58,7 @@ def _rename_reserved(rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
-def _absolute_paths(cells: pl.Series, manifest: Path) -> pl.Series:
+def absolute_paths(cells: pl.Series, manifest: Path) -> pl.Series:
     is_blank = cells.str.strip_chars().fill_null("") == ""
     if is_blank.any():
         row = is_blank.arg_true()[0] + 1
@@ -82,7 +82,7 @@ def _absolute_paths(cells: pl.Series, manifest: Path) -> pl.Series:
     return pl.Series("path", paths, pl.String)
 
 
-def _stretches(rows: pl.DataFrame, manifest: Path) -> tuple[pl.Series, pl.Series]:
+def stretches(rows: pl.DataFrame, manifest: Path) -> tuple[pl.Series, pl.Series]:
     start_s, end_s = (
         to_numbers(rows.get_column(name, default=pl.Series(name, [None] * len(rows))), manifest)
         for name in ("start_s", "end_s")
@@ -98,7 +98,7 @@ def _stretches(rows: pl.DataFrame, manifest: Path) -> tuple[pl.Series, pl.Series
     return start_s, end_s
 
 
-def _tidy(text: pl.Expr) -> pl.Expr:
+def tidy(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.String).str.strip_chars().replace("", None)
 
 
@@ -114,7 +114,7 @@ def _text_lists(rows: pl.DataFrame, name: str, manifest: Path, separator: str | 
             else:
                 text = pl.col(column).cast(pl.String).fill_null("")
                 lists.append(text.str.split(separator) if separator else text)
-    return pl.concat_list(lists).list.eval(_tidy(pl.element())).list.drop_nulls()
+    return pl.concat_list(lists).list.eval(tidy(pl.element())).list.drop_nulls()
 
 
 def _merge_repeats(rows: pl.DataFrame, manifest: Path) -> pl.DataFrame:

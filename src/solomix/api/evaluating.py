@@ -1,0 +1,75 @@
+"""Score a separator, or a folder of any system's outputs, on mixtures with known stems."""
+
+from pathlib import Path
+from typing import Any
+
+from solomix.api.mixtures import mix
+from solomix.corpus.readers.esc50 import ESC50
+from solomix.corpus.readers.folder import layout_at
+from solomix.engine.progress import log
+from solomix.errors import SolomixError
+from solomix.evaluation.benchmarks import open_benchmark
+from solomix.evaluation.scores import Scores
+from solomix.evaluation.scoring import SCORES, write_scores
+from solomix.evaluation.systems import open_system
+from solomix.mixing.mixer import Mixer
+from solomix.store.folders import full_path
+from solomix.web.scores_report import is_scores_report, write_scores_report
+
+# Each clip against one of another class, at equal energy over their five seconds.
+ESC50_PROTOCOL: dict[str, Any] = {"seconds": 5, "strategy": "random", "gamma_db": 0, "measure": "window"}
+ESC50_FOLDER = "esc50-mixtures"
+
+
+def evaluate(
+    model: Any,
+    mixtures: str | Path,
+    out: str | Path,
+    *,
+    split: str | None = None,
+    device: str | None = None,
+    module: Any = None,
+    text_encoder: Any = None,
+    report: bool = True,
+) -> Scores:
+    """Write a row of scores for each mixture to `out`, and a page of the same name beside it.
+
+    `model` is a folder of outputs, or whatever `load_separator` takes with `device`, `module` and
+    `text_encoder`. `mixtures` is a set from `mix`, FUSS with its `split`, AudioSep's ESC-50 test set, or
+    ESC-50 itself, which is first mixed into a folder beside `out`.
+
+    Scores that `out` holds are kept while their mixture and the model or its outputs are unchanged.
+    """
+    mixtures, out = full_path(mixtures), _checked_scores(full_path(out))
+    if isinstance(model, str | Path) and not (model := full_path(model)).exists():
+        raise SolomixError(f"{model} does not exist. Give a trained model, or a folder of outputs.")
+    if split is None and mixtures.is_dir() and layout_at(mixtures) is ESC50:
+        mixtures = _mix_esc50(mixtures, out.with_name(ESC50_FOLDER))
+    benchmark = open_benchmark(mixtures, split)
+    system = open_system(model, benchmark, device=device, module=module, text_encoder=text_encoder)
+    name = str(model) if isinstance(model, Path) else type(model).__name__
+    settings = {"model": name, "mixtures": str(mixtures), "takes_query": system.takes_query}
+    scores = Scores(out, write_scores(system, benchmark, out, settings), settings)
+    if report:
+        write_scores_report(scores, system, benchmark)
+    else:
+        scores.report.unlink(missing_ok=True)  # it would show the scores that were replaced
+    return scores
+
+
+def _checked_scores(out: Path) -> Path:
+    if out.suffix.lower() != ".parquet":
+        raise SolomixError(f"{out} is to be a Parquet table. End its name with .parquet.")
+    report = out.with_suffix(".html")
+    for path, is_ours in ((out, SCORES.matches), (report, is_scores_report)):
+        if path.exists() and not is_ours(path):
+            raise SolomixError(
+                f"{path} is damaged or is not from this command. Move it, or choose another --out."
+            )
+    return out
+
+
+def _mix_esc50(corpus: Path, out: Path) -> Path:
+    count = len(Mixer(corpus, **ESC50_PROTOCOL))
+    log.info(f"Each of ESC-50's {count:,} clips is mixed once, at 0 dB, in {out}.")
+    return mix(corpus, out, count, **ESC50_PROTOCOL).folder

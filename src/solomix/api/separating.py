@@ -1,0 +1,157 @@
+"""Separate recordings with a trained model."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import soundfile
+
+from solomix.audio.decode import DecodeError, file_rate_hz, stream_audio
+from solomix.corpus.readers.files import list_audio
+from solomix.corpus.sources import Sources, as_sources
+from solomix.corpus.stamps import file_stamp
+from solomix.engine.progress import log, progress_bar
+from solomix.errors import SolomixError
+from solomix.store.atomic import atomic_path, remove_drafts
+from solomix.store.folders import exclusive, full_path
+
+if TYPE_CHECKING:
+    from solomix.models.separator import Separator
+
+MAX_WAV_SAMPLES = 2**30 - 2**10  # past 4 GB, a WAV file must be RF64
+MAX_NAME_CHARACTERS = 60
+
+
+def separate(
+    model: Any,
+    sources: Sources,
+    out: str | Path,
+    query: str | Sequence[str] | None = None,
+    *,
+    device: str | None = None,
+    module: Any = None,
+    text_encoder: Any = None,
+) -> list[Path]:
+    """Separate audio files, or folders of them, and return the paths of the results.
+
+    `rain.mp3` gives `out/rain/QUERY.wav` for each query, or `out/rain/1.wav` and so on from a model that
+    takes none: mono, at the file's own rate, length and level. Finished results are kept, and no other file
+    is replaced. `model` and the keywords are those of `load_separator`, which separates arrays.
+    """
+    from solomix.models.separator import load_separator
+
+    out, queries = full_path(out), list(dict.fromkeys([query] if isinstance(query, str) else query or []))
+    folders = _result_folders(as_sources(sources), out)
+    separator = load_separator(model, device, module=module, text_encoder=text_encoder)
+    jobs = _jobs(separator, queries)
+    written, failures = [], []
+    with exclusive(out):
+        remove_drafts(out)
+        work = []
+        for folder, path in folders.items():
+            for text, names in jobs.items():
+                origin = repr((separator.digest, text, file_stamp(str(path))))
+                tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
+                results = [folder / f"{name}.wav" for name in names]
+                work.append((path, text, results, tag, all([_is_done(result, tag) for result in results])))  # noqa: C419
+        for path, text, results, tag, is_done in work:
+            try:
+                if not is_done:
+                    _separate_file(separator, path, text, results, tag)
+                written += results
+            except DecodeError as error:
+                failures.append(str(error))
+    if failures := list(dict.fromkeys(failures)):
+        others = f"\nThe other {len(folders) - len(failures):,} file(s) are separated." if written else ""
+        raise SolomixError("\n".join(failures) + others)
+    return written
+
+
+def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, Path]:
+    """The recording that each folder of results is for."""
+    folders: dict[Path, Path] = {}
+    taken: dict[str, Path] = {}
+    for source in map(full_path, sources):
+        if not source.exists():
+            raise SolomixError(f"{source} does not exist. Check the path.")
+        if source.resolve() == out.resolve():
+            raise SolomixError(f"{out} is both a source and the output. Choose another --out.")
+        root, names = (
+            (source, list_audio(source, ()).audio_files)
+            if source.is_dir()
+            else (source.parent, [source.name])
+        )
+        paths = [root / name for name in sorted(names)]
+        if source.is_dir():
+            paths = [path for path in paths if not (path.is_relative_to(out) and _tag_of(path))]
+        if not paths:
+            raise SolomixError(f"No audio files were found in {source}. Check the path.")
+        for path in paths:
+            folder = out / path.relative_to(root).with_suffix("")
+            if (other := taken.setdefault(str(folder).casefold(), path)) != path:
+                raise SolomixError(
+                    f"{other} and {path} would share {folder}. Separate them to different folders."
+                )
+            folders[folder] = path
+    if not folders:
+        raise SolomixError("Nothing was given to separate. Name audio files, or folders of them.")
+    return folders
+
+
+def _jobs(separator: "Separator", queries: Sequence[str]) -> dict[str | None, list[str]]:
+    """For each pass over a recording, its query and the names of its outputs."""
+    if not separator.takes_query:
+        if queries:
+            raise SolomixError("This model takes no query: it gives every source. Leave out --query.")
+        return {None: [str(number + 1) for number in range(separator.num_outputs)]}
+    if not (queries and all(query.strip() for query in queries)):
+        raise SolomixError("This model separates what a text asks for. Add a query, such as --query dog.")
+    names = [
+        "-".join(re.findall(r"\w+", query.lower()))[:MAX_NAME_CHARACTERS] or "query" for query in queries
+    ]
+    if len(set(names)) < len(names):
+        names = [f"{number + 1}.{name}" for number, name in enumerate(names)]
+    return {query: [name] for query, name in zip(queries, names, strict=True)}
+
+
+def _tag_of(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            return sound.comment if sound.comment.startswith("solomix separate") else None
+    except (OSError, soundfile.SoundFileError, TypeError):
+        return None
+
+
+def _is_done(result: Path, tag: str) -> bool:
+    if result.exists() and _tag_of(result) != tag:
+        raise SolomixError(
+            f"{result} is not from this model, query and recording. Move it, or choose another --out."
+        )
+    return result.exists()
+
+
+def _separate_file(
+    separator: "Separator", path: Path, query: str | None, results: list[Path], tag: str
+) -> None:
+    rate_hz = file_rate_hz(path)
+    # Decoding costs little beside separating, and finds damage before any work is done.
+    num_samples = sum(map(len, stream_audio(path, rate_hz)))
+    kind = "WAV" if num_samples <= MAX_WAV_SAMPLES else "RF64"
+    with ExitStack() as stack, progress_bar("Separating", num_samples) as advance:
+        sounds = []
+        for result in results:
+            draft = stack.enter_context(stack.enter_context(atomic_path(result)).open("wb"))
+            sounds.append(
+                stack.enter_context(
+                    soundfile.SoundFile(draft.fileno(), "w", rate_hz, 1, "FLOAT", format=kind, closefd=False)
+                )
+            )
+            sounds[-1].comment = tag
+        for outputs in separator.stream(stream_audio(path, rate_hz), rate_hz, query):
+            for sound, output in zip(sounds, outputs, strict=True):
+                sound.write(output)
+            advance(outputs.shape[1])
+    log.info(f"{path.name}: {', '.join(result.name for result in results)}")

@@ -1,0 +1,159 @@
+"""Lay a person's decisions over the detector's, wherever a run's tables are read or written.
+
+A reviewed run keeps the detector's own tables beside the public ones. Readers start from those and the
+review file, so a decision counts at once, even while the review is running or after it was killed.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from solomix.corpus.readers.files import some_of
+from solomix.corpus.stamps import file_stamp
+from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
+from solomix.engine.progress import log
+from solomix.store.decisions import REVIEW_FILE, Decision, DecisionLog, file_digest
+from solomix.store.tables import TableFormat
+
+UNREVIEWED = "unreviewed-"
+PUBLIC_TABLES = {RUN_CLIPS_FILE: RUN_CLIPS, RUN_SEGMENTS_FILE: RUN_SEGMENTS}
+UNREVIEWED_TABLES = {UNREVIEWED + name: table for name, table in PUBLIC_TABLES.items()}
+REVIEW_COLUMNS = ("review", "detector_verdict")
+VERDICTS = {"single": "single", "multi": "multi", "unsure": "skipped"}
+REASONS = {
+    "single": "a person heard one source",
+    "multi": "a person heard more than one source",
+    "unsure": "a person was unsure",
+}
+STRETCH_SCHEMA = {
+    "clip_id": pl.String,
+    "path": pl.String,
+    "start_s": pl.Float64,
+    "end_s": pl.Float64,
+    "label": pl.String,
+}
+
+History = dict[str, list[Decision]]  # by clip, oldest first
+
+
+class RunTables(NamedTuple):
+    clips: pl.DataFrame
+    segments: pl.DataFrame
+    settings: dict[str, Any]
+    decisions: dict[str, Decision]  # by clip, those in force
+
+
+def read_tables(run: Path) -> RunTables:
+    if not (run / REVIEW_FILE).exists():
+        clips, segments = (table.read(run / name) for name, table in PUBLIC_TABLES.items())
+        return RunTables(clips, segments, RUN_CLIPS.settings(run / RUN_CLIPS_FILE), {})
+    unreviewed = read_unreviewed(run)
+    with DecisionLog(run) as decision_log:
+        return _overlaid(unreviewed, in_force(history_of(unreviewed.clips, decision_log)))
+
+
+def read_unreviewed(run: Path) -> RunTables:
+    def source(name: str, table: TableFormat) -> Path:
+        return run / (UNREVIEWED + name if table.settings(run / name).get("reviewed") else name)
+
+    clips, segments = (source(name, table) for name, table in PUBLIC_TABLES.items())
+    return RunTables(RUN_CLIPS.read(clips), RUN_SEGMENTS.read(segments), RUN_CLIPS.settings(clips), {})
+
+
+def write_tables(run: Path, unreviewed: RunTables) -> RunTables:
+    """Write the tables with `unreviewed.decisions` laid over them. The caller holds the folder's lock."""
+
+    def write(prefix: str, tables: RunTables) -> None:
+        RUN_SEGMENTS.write(run / (prefix + RUN_SEGMENTS_FILE), tables.segments, tables.settings)
+        RUN_CLIPS.write(run / (prefix + RUN_CLIPS_FILE), tables.clips, tables.settings)
+
+    if unreviewed.decisions:
+        write(UNREVIEWED, unreviewed)
+    write("", reviewed := _overlaid(unreviewed, unreviewed.decisions))
+    if not unreviewed.decisions:
+        for name in UNREVIEWED_TABLES:
+            (run / name).unlink(missing_ok=True)
+    return reviewed
+
+
+def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = False) -> History:
+    """The decisions that were made on these clips' audio as it is now. Any others are named in a warning.
+
+    A clip is known by its place, which outlasts a change of ids, or else by its id, which outlasts a move.
+    `relocate` notes both anew, so that moved files are read only once.
+    """
+    judged = clips.drop_nulls("p_single").select("clip_id", "path", "start_s", "end_s")
+    paths = dict(judged.select("clip_id", "path").iter_rows())
+    ids = {tuple(place): clip_id for clip_id, *place in judged.iter_rows()}
+    history: History = defaultdict(list)
+    changed, absent, moved = set(), set(), []
+    for old in decision_log.read():
+        clip_id = ids.get((old.path, old.start_s, old.end_s), old.clip_id)
+        if clip_id not in paths:
+            absent.add(clip_id)
+            continue
+        now = replace(old, clip_id=clip_id, path=paths[clip_id], file_stamp=file_stamp(paths[clip_id]))
+        digest = old.digest if now.file_stamp == old.file_stamp else file_digest(now.path, now.file_stamp)
+        if digest is None:  # a disk that is not mounted has not changed its audio
+            history[clip_id].append(replace(now, file_stamp=old.file_stamp))
+        elif digest != old.digest:
+            changed.add(clip_id)
+        else:
+            history[clip_id].append(now)
+            moved += [now] * (now != old)
+    if relocate and moved:
+        decision_log.relocate(moved)
+    if changed := changed.difference(history):
+        log.warning(
+            f"{decision_log.path}: the audio of {len(changed):,} of the reviewed clips has changed since, so "
+            f"the detector decides until you review them again: {some_of(sorted(changed))}."
+        )
+    if absent:
+        log.warning(
+            f"{decision_log.path}: {len(absent):,} of the reviewed clips are now missing, skipped or "
+            f"unreadable. Their decisions are kept for when they return: {some_of(sorted(absent))}."
+        )
+    return dict(history)
+
+
+def in_force(history: History) -> dict[str, Decision]:
+    return {clip_id: made[-1] for clip_id, made in history.items() if made and made[-1].verdict}
+
+
+def with_columns(clips: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
+    """A source's column that would be replaced, such as `label`, is kept as `source_label`."""
+    for column in added:
+        if column.name in clips.columns:
+            clips = with_columns(clips, clips.select(pl.col(column.name).name.prefix("source_")))
+        clips = clips.with_columns(column)
+    return clips
+
+
+def _overlaid(unreviewed: RunTables, decisions: dict[str, Decision]) -> RunTables:
+    clips, segments, settings, _ = unreviewed
+    if not decisions:
+        return unreviewed
+    answers = {clip_id: decision.verdict for clip_id, decision in decisions.items()}
+    answer = pl.col("clip_id").replace_strict(answers, default=None, return_dtype=pl.String)
+    clips = with_columns(clips, clips.select(review=answer, detector_verdict="verdict")).with_columns(
+        verdict=pl.col("review").replace_strict(VERDICTS, default=pl.col("verdict")),
+        reason=pl.col("review").replace_strict(REASONS, default=pl.col("reason")),
+    )
+    # Only a multi clip has segments, and once a person has adjusted one, all of that clip's are theirs.
+    taken = [each for each in decisions.values() if each.verdict != "multi" or each.segments is not None]
+    drawn = [
+        (each.clip_id, each.path, *stretch)
+        for each in taken
+        if each.verdict == "multi"
+        for stretch in each.segments or ()
+    ]
+    is_taken = pl.col("clip_id").is_in(pl.Series([each.clip_id for each in taken], dtype=pl.String).implode())
+    parts = [
+        segments.filter(~is_taken).with_columns(reviewed=False),
+        pl.DataFrame(drawn, STRETCH_SCHEMA, orient="row").with_columns(reviewed=True),
+    ]
+    segments = pl.concat(parts, how="diagonal").sort("clip_id", "start_s")
+    return RunTables(clips, segments, settings | {"reviewed": len(decisions)}, decisions)

@@ -1,0 +1,1 @@
+"""Score separations and votes, with intervals."""

@@ -1,0 +1,47 @@
+"""Separation metrics in dB, with one rule for silence.
+
+Nothing here has an absolute epsilon, so scaling a reference and its estimate together changes no score.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+FLOOR_DB, CEILING_DB = -80.0, 80.0
+SILENT_DB = -60.0  # an estimate this far under its reference scores the floor
+
+
+def si_sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Scale-invariant SDR over the last axis, with no mean removed. FUSS calls it SI-SNR."""
+    estimate, reference = np.asarray(estimate, np.float64), np.asarray(reference, np.float64)
+    return si_sdr_of_products(np.vecdot(estimate, reference), energy(estimate), energy(reference))
+
+
+def si_sdr_of_products(
+    product: np.ndarray, estimate_energy: np.ndarray, reference_energy: np.ndarray
+) -> np.ndarray:
+    """SI-SDR from inner products, which is enough to score sums of outputs without making them."""
+    score = ratio_db(product**2, estimate_energy * reference_energy - product**2)
+    return np.where(is_silent(estimate_energy, reference_energy), FLOOR_DB, score)
+
+
+def sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The reference's energy over the error's, as in AudioSep. It is not BSS-eval's SDR."""
+    reference_energy = energy(reference)
+    score = ratio_db(reference_energy, energy(np.subtract(estimate, reference, dtype=np.float64)))
+    return np.where(is_silent(energy(estimate), reference_energy), FLOOR_DB, score)
+
+
+def energy(audio: np.ndarray) -> np.ndarray:
+    audio = np.asarray(audio, np.float64)
+    return np.vecdot(audio, audio)
+
+
+def is_silent(estimate_energy: np.ndarray, reference_energy: np.ndarray) -> np.ndarray:
+    return estimate_energy <= reference_energy * 10 ** (SILENT_DB / 10)
+
+
+def ratio_db(above: ArrayLike, below: ArrayLike) -> np.ndarray:
+    """Held between the floor and the ceiling. Nothing over nothing is the floor."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        decibels = 10 * np.log10(np.divide(above, np.maximum(below, 0.0)))
+    return np.fmax(decibels, FLOOR_DB).clip(max=CEILING_DB)

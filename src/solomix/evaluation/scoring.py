@@ -1,0 +1,118 @@
+"""Score a system on a benchmark, a row a mixture, into a table that resumes."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from solomix.corpus.stamps import file_stamp
+from solomix.engine.progress import progress_bar
+from solomix.evaluation import metrics
+from solomix.evaluation.assignment import best_grouping, best_matching
+from solomix.evaluation.benchmarks import Benchmark, Case
+from solomix.evaluation.systems import System
+from solomix.store.folders import exclusive
+from solomix.store.resumable import ResumableTable
+from solomix.store.tables import TableFormat
+
+SCORES = TableFormat("scores", 1)
+METRICS_VERSION = 1  # raise it when a change alters scores, so that stored ones are worked out again
+SCORE_SCHEMA = pl.Schema(
+    {
+        "mixture": pl.String(),
+        "si_sdr": pl.Float64(),
+        "si_sdr_i": pl.Float64(),
+        "sdr": pl.Float64(),
+        "sdr_i": pl.Float64(),
+        "is_silent": pl.Boolean(),
+        "leak_db": pl.Float64(),
+        "label": pl.String(),
+        "query": pl.String(),
+        "level_db": pl.Float64(),
+        "num_stems": pl.Int64(),
+        "recording": pl.String(),
+        "other_recording": pl.String(),
+        "matched_si_sdr_i": pl.List(pl.Float64()),
+        "matched_is_active": pl.List(pl.Boolean()),
+        "active_outputs": pl.Int64(),
+        "stamp": pl.String(),
+    }
+)
+
+
+def write_scores(system: System, benchmark: Benchmark, out: Path, settings: dict[str, Any]) -> pl.DataFrame:
+    """Score the mixtures for which `out` has no score of this system as it now is."""
+    store = ResumableTable(out, SCORES, SCORE_SCHEMA)
+    cases = {_stamp(system, benchmark, case): case for case in benchmark.cases}
+
+    def rows(stamps: list[str]) -> Iterator[pl.DataFrame]:
+        with progress_bar("Scoring", len(stamps)) as advance:
+            for stamp in stamps:
+                row = score_case(system, benchmark, cases[stamp]) | {"stamp": stamp}
+                yield pl.from_dicts([row], SCORE_SCHEMA)
+                advance(1)
+
+    with exclusive(store.parts):
+        done = set(store.read()["stamp"])
+        store.extend(rows([stamp for stamp in cases if stamp not in done]))
+        wanted = pl.DataFrame({"stamp": list(cases)})
+        table = wanted.join(store.read().unique("stamp"), "stamp", maintain_order="left").select(
+            *SCORE_SCHEMA
+        )
+        store.replace(table.rechunk(), settings)
+    return table
+
+
+def score_case(system: System, benchmark: Benchmark, case: Case) -> dict[str, Any]:
+    mixture, stems = benchmark.audio(case)
+    outputs, base = system.outputs(case, mixture), stems[0]
+    row: dict[str, Any] = {
+        "mixture": case.mixture,
+        "label": case.label,
+        "query": case.query,
+        "num_stems": len(stems),
+        "recording": case.recordings[0],
+        "other_recording": case.recordings[:2][-1],
+    }
+    if system.takes_query and case.query_is_absent:
+        return row | {"leak_db": float(metrics.ratio_db(metrics.energy(outputs[0]), metrics.energy(mixture)))}
+
+    estimate = base_estimate(outputs, stems, system.takes_query)
+    row |= {
+        "si_sdr": float(metrics.si_sdr(estimate, base)),
+        "sdr": float(metrics.sdr(estimate, base)),
+        "is_silent": bool(metrics.is_silent(metrics.energy(estimate), metrics.energy(base))),
+    }
+    before_db = metrics.si_sdr(mixture, stems)
+    if len(stems) > 1:  # a lone source cannot be improved
+        measured_db = metrics.ratio_db(metrics.energy(stems[1:]).max(), metrics.energy(base))
+        row |= {
+            "si_sdr_i": row["si_sdr"] - float(before_db[0]),
+            "sdr_i": row["sdr"] - float(metrics.sdr(mixture, base)),
+            "level_db": float(measured_db) if case.level_db is None else case.level_db,
+        }
+    if not system.takes_query:
+        matching = best_matching(outputs, stems)
+        row |= {
+            "matched_si_sdr_i": (matching.si_sdr - before_db).tolist() if len(stems) > 1 else None,
+            "matched_is_active": matching.is_active.tolist(),
+            "active_outputs": matching.active_outputs,
+        }
+    return row
+
+
+def base_estimate(outputs: np.ndarray, stems: np.ndarray, takes_query: bool) -> np.ndarray:
+    if takes_query:
+        return outputs[0]
+    if len(stems) == 1:  # all the outputs add up to the input, so their sum would always be perfect
+        return outputs[metrics.si_sdr(outputs, stems[0]).argmax()]
+    return outputs[best_grouping(outputs, stems) == 0].sum(axis=0)
+
+
+def _stamp(system: System, benchmark: Benchmark, case: Case) -> str:
+    files = [file_stamp(str(benchmark.folder / name)) for name in (case.mixture, *case.stems)]
+    facts = METRICS_VERSION, case, files, system.takes_query, system.stamp(case)
+    return hashlib.blake2b(repr(facts).encode(), digest_size=12).hexdigest()

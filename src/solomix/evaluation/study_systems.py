@@ -1,0 +1,148 @@
+"""The two systems of a listening test: each a model, or a folder of outputs."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from solomix.corpus.readers.files import is_audio_name, list_audio, some_of
+from solomix.distance.words import has_meaning
+from solomix.errors import SolomixError
+from solomix.evaluation.study_items import Item, cut_alike, digest_of_files
+
+QUERY_NAME_CHARACTERS = 60  # where `solomix separate` cuts a file's name
+NO_QUERY = re.compile(r"est(imated?)?|pred(icted|iction)?|sep(arated)?|enhanced|result", re.IGNORECASE)
+
+
+class System(Protocol):
+    location: Path
+    digest: str  # changes with what it gives, and not with where it is
+
+    def outputs(self, item: Item, original: np.ndarray, rate_hz: int) -> np.ndarray:
+        """(outputs, samples), at the original's rate and, to within a frame, its length."""
+
+
+def open_system(location: Path, items: Sequence[Item], device: str | None = None) -> System:
+    if not location.exists():
+        raise SolomixError(f"{location} does not exist. Give a model, or a folder of outputs.")
+    is_model = location.is_file() or any(location.glob("*.safetensors"))
+    return Model(location, device) if is_model else OutputFolder(location, items)
+
+
+class Model:
+    def __init__(self, location: Path, device: str | None) -> None:
+        from solomix.models.separator import load_separator
+
+        self.location, self.separator = location, load_separator(location, device)
+        self.digest = self.separator.digest
+
+    def outputs(self, item: Item, original: np.ndarray, rate_hz: int) -> np.ndarray:
+        return self.separator(original, rate_hz, item.target if self.separator.takes_query else None)
+
+
+class Output(NamedTuple):
+    file: Path
+    home: Path  # the folder that holds NAME.wav or NAME/
+    tail: str  # what its name adds to NAME
+
+
+class OutputFolder:
+    """The outputs for NAME.wav are NAME.wav, NAME-anything.wav or NAME/anything.wav, at any depth."""
+
+    def __init__(self, location: Path, items: Sequence[Item]) -> None:
+        by_name = _outputs_by_name(location, items)
+        found = {item: _nearest(item, by_name[_name(item)], location) for item in items}
+        if missing := [_name(item) for item in items if not found[item]]:
+            raise SolomixError(
+                f"{location} is not a finished model, and has no output for {len(missing):,} of the "
+                f"{len(items):,} items: {some_of(missing)}. Name an output '{missing[0]}.wav', or put "
+                f"several in a folder '{missing[0]}/'."
+            )
+        self.location = location
+        self.files = {item: _for_target(item, found[item]) for item in items}
+        self._check_none_is_shared()
+        self.digest = digest_of_files(file for item in items for file in self.files[item])
+
+    def outputs(self, item: Item, original: np.ndarray, rate_hz: int) -> np.ndarray:
+        return cut_alike([item.read_beside(file, len(original), rate_hz) for file in self.files[item]])
+
+    def _check_none_is_shared(self) -> None:
+        """Only the several outputs of a system that takes no query can serve two targets."""
+        first_users: dict[Path, Item] = {}
+        for item, files in self.files.items():
+            other = first_users.setdefault(files[0], item)
+            if other.audio != item.audio or (len(files) == 1 and other.target != item.target):
+                raise SolomixError(
+                    f"{files[0]} would be the output both for '{other.target}' in {other.audio} and for "
+                    f"'{item.target}' in {item.audio}. Give each its own file, and name that in the items' "
+                    "output column."
+                )
+
+
+def _name(item: Item) -> str:
+    if item.output:
+        return Path(item.output).stem if is_audio_name(item.output) else Path(item.output).name
+    return Path(item.audio).stem
+
+
+def _outputs_by_name(folder: Path, items: Sequence[Item]) -> dict[str, list[Output]]:
+    # The items' neighbours count too, so that the output for "rain 2.wav" is not taken for "rain.wav".
+    neighbours = (name for home in {Path(item.audio).parent for item in items} for name in os.listdir(home))
+    names = {*map(_name, items), *(Path(name).stem for name in neighbours if is_audio_name(name))}
+    by_name = defaultdict(list)
+    for file in sorted(map(Path, list_audio(folder, ()).audio_files)):
+        ends = [mark.start() for mark in re.finditer(r"[-_. ]|$", file.stem)]
+        readings = [(file.stem[:end], Output(file, file.parent, file.stem[end:])) for end in reversed(ends)]
+        if file.parent != folder:
+            readings.insert(0, (file.parent.name, Output(file, file.parent.parent, file.stem)))
+        if reading := next((reading for reading in readings if reading[0] in names), None):
+            by_name[reading[0]].append(reading[1])
+    return by_name
+
+
+def _nearest(item: Item, outputs: list[Output], folder: Path) -> list[Output]:
+    """Of dog/1.wav and rain/1.wav, the one whose folders end like the item's."""
+    outputs = [output for output in outputs if not _is_for_a_namesake(Path(item.audio), output, folder)]
+    own = Path(item.output if item.output and "/" in item.output else item.audio).parent.parts[::-1]
+    shared = [sum(takewhile(bool, map(eq, own, output.home.parts[::-1]))) for output in outputs]
+    return [output for output, count in zip(outputs, shared, strict=True) if count == max(shared)]
+
+
+def _is_for_a_namesake(audio: Path, output: Output, folder: Path) -> bool:
+    namesake = audio.parent.parent / output.home.name / audio.name
+    return output.home != folder and namesake not in (audio, output.file) and namesake.exists()
+
+
+def _for_target(item: Item, outputs: list[Output]) -> list[Path]:
+    """The file that is named after the target, or else all that are not named after another."""
+    wanted = _as_query(item.target)
+    named = [output for output in outputs if _as_query(re.sub(r"^\d+\.", "", output.tail)) == wanted]
+    outputs = named or outputs
+    files = [output.file for output in outputs]
+    is_other = [
+        each.file.parent != each.home and has_meaning(NO_QUERY.sub("", each.tail)) for each in outputs
+    ]
+    if not named and any(is_other):
+        raise SolomixError(
+            f"{files[0].parent} has no output for the target '{item.target}', only "
+            f"{some_of([file.name for file in files])}. Separate it with that query, or name the file "
+            f"{wanted}.wav. Number the outputs of a system that takes no query: 1.wav, 2.wav."
+        )
+    tails = {output.tail for output in outputs}
+    are_parts_of_one = len({file.parent for file in files}) == 1 and len(tails - {""}) == len(files)
+    if len(files) > 1 and (named or not are_parts_of_one):
+        raise SolomixError(
+            f"It is unclear which of these is the output for {item.audio}: {some_of(list(map(str, files)))}. "
+            "Keep one, or name it in the items' output column."
+        )
+    return files
+
+
+def _as_query(text: str) -> str:
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:QUERY_NAME_CHARACTERS].rstrip("-")

@@ -1,0 +1,139 @@
+"""What is scored: a model that is run on each mixture, or a folder of another system's outputs."""
+
+import os
+import re
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+from typing import Any, Protocol
+
+import numpy as np
+
+from solomix.audio.decode import read_audio
+from solomix.corpus.readers.files import list_audio, some_of
+from solomix.corpus.stamps import file_stamp
+from solomix.engine.progress import log
+from solomix.errors import SolomixError
+from solomix.evaluation.benchmarks import Benchmark, Case
+
+LENGTH_SLACK_S = 0.1  # a system may lose or add a frame at the end
+
+
+class System(Protocol):
+    takes_query: bool  # if so, its first output is its answer; if not, its outputs are assigned to the stems
+
+    def stamp(self, case: Case) -> str:
+        """Changes whenever the outputs for this mixture may have."""
+
+    def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
+        """(outputs, samples), at the mixture's rate and length."""
+
+
+def open_system(model: Any, benchmark: Benchmark, **loading: Any) -> System:
+    """`model` and `loading` are as for `load_separator`, unless `model` is a folder of outputs."""
+    if isinstance(model, Path) and model.is_dir() and not any(model.glob("*.safetensors")):
+        return OutputFolder(model, benchmark)
+    return Model(model, benchmark, loading)
+
+
+class Model:
+    def __init__(self, model: Any, benchmark: Benchmark, loading: dict[str, Any]) -> None:
+        from solomix.models.separator import load_separator
+
+        self.separator = load_separator(model, **loading)
+        self.rate_hz, self.takes_query = benchmark.rate_hz, self.separator.takes_query
+        if self.takes_query and (unnamed := [case.mixture for case in benchmark.cases if not case.query]):
+            raise SolomixError(
+                f"This model needs a text query, and {benchmark.folder} has none for {some_of(unnamed)}. "
+                "Score it on mixtures of labelled clips."
+            )
+
+    def stamp(self, case: Case) -> str:
+        return self.separator.digest
+
+    def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
+        return self.separator(mixture, self.rate_hz, case.query)
+
+
+class OutputFolder:
+    """The outputs for NAME.wav are NAME.wav, NAME-anything.wav or NAME/anything.wav, at any depth."""
+
+    def __init__(self, folder: Path, benchmark: Benchmark) -> None:
+        self.rate_hz = benchmark.rate_hz
+        self.files = _files_by_mixture(folder, benchmark)
+        self.takes_query = all(len(files) == 1 for files in self.files.values())
+
+    def stamp(self, case: Case) -> str:
+        return repr([file_stamp(file) for file in self.files[case.mixture]])
+
+    def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
+        files = self.files[case.mixture]
+        outputs = np.zeros((len(files), len(mixture)), np.float32)
+        for output, file in zip(outputs, files, strict=True):
+            audio = read_audio(file, self.rate_hz)
+            if abs(len(audio) - len(mixture)) > LENGTH_SLACK_S * self.rate_hz:
+                raise SolomixError(
+                    f"{file} lasts {len(audio) / self.rate_hz:.2f} s, but its mixture lasts "
+                    f"{len(mixture) / self.rate_hz:.2f} s. Separate the whole of {case.mixture} again."
+                )
+            output[: len(audio)] = audio[: len(mixture)]
+        return outputs
+
+
+def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[str, list[str]]:
+    mixtures = {PurePosixPath(case.mixture).stem: case.mixture for case in benchmark.cases}
+    stem_names = {PurePosixPath(stem).stem for case in benchmark.cases for stem in case.stems}
+    files, strays = defaultdict(list), []
+    for file in sorted(list_audio(folder, ()).audio_files):
+        path = PurePosixPath(os.path.relpath(file, folder))
+        name = next((name for name in _possible_names(path) if name in mixtures), None)
+        # Separating a whole set separates its stems too, and those outputs would give the answer away.
+        if name is None or _is_output_for_a_stem(path, name, stem_names):
+            strays.append(file)
+        else:
+            files[mixtures[name]].append(file)
+    _check_not_the_stems(folder, benchmark)
+    if missing := [name for name, mixture in mixtures.items() if mixture not in files]:
+        raise SolomixError(
+            f"{folder} is not a finished model, and has no output for {len(missing):,} of the "
+            f"{len(mixtures):,} mixtures: {some_of(missing)}. Name an output {missing[0]}.wav, or put "
+            f"several in a folder {missing[0]}/."
+        )
+    for name, mixture in mixtures.items():
+        _check_one_system(name, files[mixture])
+    if strays:
+        log.warning(
+            f"{len(strays):,} files are the output of no mixture, and are left out: {some_of(strays)}."
+        )
+    return files
+
+
+def _possible_names(path: PurePosixPath) -> list[str]:
+    """Its folder's name, then its own, cut shorter and shorter at the marks that part words."""
+    marks = [mark.start() for mark in re.finditer(r"[-_. ]", path.stem)]
+    return [path.parent.name, path.stem, *(path.stem[:end] for end in reversed(marks))]
+
+
+def _is_output_for_a_stem(path: PurePosixPath, mixture_name: str, stem_names: set[str]) -> bool:
+    return path.parent.name != mixture_name and not stem_names.isdisjoint(_possible_names(path))
+
+
+def _check_not_the_stems(folder: Path, benchmark: Benchmark) -> None:
+    first = benchmark.folder / benchmark.cases[0].stems[0]
+    if first.resolve().is_relative_to(folder.resolve()):
+        raise SolomixError(
+            f"{folder} holds the mixtures and their stems. Give a folder with only the outputs."
+        )
+
+
+def _check_one_system(name: str, files: list[str]) -> None:
+    """Taking two systems' answers as one system's outputs would let the assignment choose between them."""
+    paths = [PurePosixPath(file) for file in files]
+    if (
+        len({path.parent for path in paths}) > 1
+        or len({path.stem for path in paths}) < len(paths)
+        or (len(paths) > 1 and any(path.stem == name for path in paths))
+    ):
+        raise SolomixError(
+            f"It is unclear which of these are one system's outputs for {name}: {some_of(files)}. "
+            f"Keep one {name}.wav, or put all of its outputs, under different names, in one folder {name}/."
+        )

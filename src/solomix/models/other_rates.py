@@ -1,0 +1,34 @@
+"""Run a separator at its own rate on audio at another, without losing the band that it cannot hear."""
+
+from collections.abc import Callable
+
+import numpy as np
+import soxr
+from scipy import signal
+
+TOP_BAND_FROM = 0.6  # of the highest frequency that both rates hold
+FRAME_S = 0.02
+
+
+def at_rate(
+    separate: Callable[[np.ndarray], np.ndarray], model_hz: int, audio: np.ndarray, rate_hz: int
+) -> np.ndarray:
+    """What resampling removes goes to the outputs in proportion to their share of the band just below."""
+    if rate_hz == model_hz:
+        return separate(audio)
+    # The padding makes up for rounding, so that the way back is never short.
+    heard = soxr.resample(np.pad(audio, (0, 2 + int(2 * rate_hz / model_hz))), rate_hz, model_hz)
+    rows = np.vstack([heard, separate(heard)])
+    rows = np.stack([soxr.resample(row, model_hz, rate_hz)[: len(audio)] for row in rows])
+    if not len(audio):
+        return rows[1:]
+    high_pass = signal.butter(6, TOP_BAND_FROM * min(1, model_hz / rate_hz), "highpass", output="sos")
+    top = signal.sosfilt(high_pass, rows)
+    frame = round(FRAME_S * rate_hz)
+    starts = np.arange(0, len(audio), frame)
+    shared = np.add.reduceat(top * top[0], starts, axis=1)
+    shares = np.divide(shared[1:], shared[0], out=np.zeros_like(shared[1:]), where=shared[0] > 0).clip(0, 1)
+    # An output that overshoots must not be given the band twice.
+    shares *= np.minimum(1, shared[1:].sum(0).clip(0) / (shares.sum(0) * shared[0] + 1e-300))
+    gains = np.stack([np.interp(np.arange(len(audio)), starts + frame / 2, share) for share in shares])
+    return (rows[1:] + gains * (audio - rows[0])).astype(np.float32)

@@ -1,0 +1,70 @@
+"""Users' own separation networks, and the calling convention that every network follows."""
+
+import copy
+import inspect
+import pkgutil
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from solomix.errors import SolomixError
+
+UserModule = nn.Module | Callable[[], nn.Module] | str
+CONVENTION = (
+    "A separator is forward(mixture) -> (batch, outputs, samples), "
+    "or forward(mixture, query_embedding) -> (batch, samples)."
+)
+
+
+def build_module(module: UserModule) -> nn.Module:
+    """A copy of a module, or what a factory returns. A string is "package.module:factory"."""
+    if isinstance(module, nn.Module):
+        return copy.deepcopy(module)
+    try:
+        factory = pkgutil.resolve_name(module) if isinstance(module, str) else module
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SolomixError(
+            f"{module} cannot be imported ({error}). Write package.module:factory, "
+            "and put the package's folder on PYTHONPATH."
+        ) from error
+    if isinstance(factory, nn.Module):
+        return copy.deepcopy(factory)
+    if not (callable(factory) and _required_arguments(factory) == 0):
+        raise SolomixError(f"{name_of(module)} must be a function or a class that takes no arguments.")
+    if not isinstance(network := factory(), nn.Module):
+        raise SolomixError(f"{name_of(module)} must return a torch.nn.Module, not {type(network).__name__}.")
+    return network
+
+
+def name_of(module: UserModule) -> str:
+    """For people to read. It is never imported."""
+    if isinstance(module, str):
+        return module
+    named = module if hasattr(module, "__qualname__") else type(module)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def takes_query(network: nn.Module) -> bool:
+    return _required_arguments(network.forward) > 1
+
+
+def outputs_of(network: nn.Module, mixture: Tensor, query: Tensor | None) -> Tensor:
+    """(batch, outputs, samples) in single precision, whichever kind the network is."""
+    outputs = network(mixture) if query is None else network(mixture, query)
+    shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else ()
+    if len(shape) not in (2, 3) or (shape[0], shape[-1]) != mixture.shape or 0 in shape:
+        got = f"the shape {shape}" if shape else f"a {type(outputs).__name__}"
+        raise SolomixError(
+            f"For mixtures of shape {tuple(mixture.shape)}, the model gave {got}. {CONVENTION}"
+        )
+    outputs = outputs.float().reshape(shape[0], -1, shape[-1])
+    if query is not None and outputs.shape[1] > 1:
+        raise SolomixError(f"The model gave {outputs.shape[1]} outputs for one query. {CONVENTION}")
+    return outputs
+
+
+def _required_arguments(function: Callable[..., object]) -> int:
+    return sum(
+        each.default is each.empty and each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+        for each in inspect.signature(function).parameters.values()
+    )

@@ -1,0 +1,116 @@
+"""The settings of a separator's training: a preset, then a config's keys, then the caller's."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from solomix.errors import SolomixError
+from solomix.mixing.options import MixOptions, checked_number
+
+MODELS, SIZES = ("resunet", "tdcn"), ("small", "paper")
+MIXER_KEYS = [each.name for each in fields(MixOptions) if each.name != "seed"]
+SOURCE_KEYS = ["judge", "background", "split", "workers"]
+
+QUERIED = {"loss": "snr", "seconds": 2.0}
+UNQUERIED = {"loss": "mixit", "seconds": 2.0}
+PAPER = {
+    "steps": 200_000,
+    "batch_size": 18,
+    "weight_decay": 0.0,
+    "average_decay": 0.0,
+    "max_gradient_norm": 0.0,
+    "validate_every": 2_000,
+    "measure": "window",
+}
+PRESETS: dict[tuple[str, str], dict[str, Any]] = {
+    ("resunet", "small"): QUERIED,
+    ("tdcn", "small"): UNQUERIED,
+    ("resunet", "paper"): PAPER
+    | {"loss": "l1", "seconds": 10.0, "optimiser": "amsgrad", "learning_rate": 1e-3, "schedule": "audiosep"}
+    | {"text_encoder": "clap"},
+    ("tdcn", "paper"): PAPER
+    | {"loss": "mixit", "seconds": 5.0, "optimiser": "adam", "learning_rate": 1e-4, "schedule": "halving"},
+}
+SMALL_OWN_MODULE = {"optimiser": "adam", "learning_rate": 1e-3}
+
+# The type, the least and the most.
+LIMITS: dict[str, tuple[type, float, float]] = {
+    "steps": (int, 1, 10**9),
+    "seed": (int, 0, 2**31 - 1),
+    "batch_size": (int, 1, 4_096),
+    "learning_rate": (float, 1e-9, 1),
+    "weight_decay": (float, 0, 10),
+    "average_decay": (float, 0, 0.99999),
+    "max_gradient_norm": (float, 0, math.inf),
+    "sparsity_weight": (float, 0, 1_000),
+    "sparsity_from_step": (int, 0, 10**9),
+    "validate_every": (int, 1, 10**9),
+    "validation_mixtures": (int, 1, 100_000),
+}
+CHOICES = {
+    "optimiser": ("muon", "adam", "amsgrad"),
+    "schedule": ("cosine", "audiosep", "halving"),
+    "precision": ("auto", "float32", "bfloat16"),
+    "all_splits": (False, True),
+}
+LOSSES = {"resunet": ("snr", "l1"), "tdcn": ("mixit", "efficient_mixit")}
+
+
+@dataclass(frozen=True)
+class SeparatorConfig:
+    """docs/separators.md explains each."""
+
+    model: str
+    size: str
+    seed: int
+    loss: str
+    mixing: MixOptions
+    steps: int = 1_500
+    batch_size: int = 24
+    optimiser: str = "muon"
+    learning_rate: float = 5e-3
+    weight_decay: float = 0.05
+    schedule: str = "cosine"
+    average_decay: float = 0.99
+    max_gradient_norm: float = 2.0
+    sparsity_weight: float = 0.0
+    sparsity_from_step: int = 0
+    precision: str = "auto"
+    validate_every: int = 250
+    validation_mixtures: int = 256
+    text_encoder: str | None = "minilm"
+    all_splits: bool = False
+    network: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: checked_number(name, getattr(self, name), *LIMITS[name]) for name in LIMITS})
+        for name, choices in CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        if not isinstance(self.network, Mapping):
+            raise SolomixError(f"network must be a table, such as {{'outputs': 8}}, not {self.network!r}.")
+
+
+def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[str, Any]) -> SeparatorConfig:
+    """`kind` is `model`, or for a user's module the built-in model that is called in the same way."""
+    own = [
+        each.name for each in fields(SeparatorConfig) if each.name not in ("model", "size", "seed", "mixing")
+    ]
+    if unknown := [name for name in keys if name not in (*own, *MIXER_KEYS, *SOURCE_KEYS)]:
+        raise SolomixError(
+            f"Training has no setting {unknown[0]!r}. The model, its size and the seed are options of the "
+            f"command. The settings are: {', '.join([*own, *MIXER_KEYS, *SOURCE_KEYS])}."
+        )
+    keys = PRESETS[kind, size] | (SMALL_OWN_MODULE if model != kind and size == "small" else {}) | dict(keys)
+    check_choice("loss", keys["loss"], LOSSES[kind])
+    if kind == "tdcn":
+        keys["text_encoder"] = None
+    mixing = MixOptions(seed=seed, **{name: keys[name] for name in MIXER_KEYS if name in keys})
+    return SeparatorConfig(
+        model, size, seed, mixing=mixing, **{name: keys[name] for name in own if name in keys}
+    )
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise SolomixError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")

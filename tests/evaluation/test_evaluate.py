@@ -1,0 +1,236 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import soundfile
+import soxr
+from sounds import RATE, save, silence, tone
+
+import solomix
+from solomix.evaluation import scoring
+from solomix.evaluation.scores import Scores
+
+
+@pytest.fixture(scope="module")
+def pairs(awkward_corpus, tmp_path_factory):
+    return solomix.mix(awkward_corpus, tmp_path_factory.mktemp("pairs"), 12, seconds=0.5, workers=1)
+
+
+@pytest.fixture(scope="module")
+def varied(awkward_corpus, tmp_path_factory):
+    options = {"seconds": 0.5, "num_sources": (1, 3), "absent_share": 0.3, "workers": 1}
+    return solomix.mix(awkward_corpus, tmp_path_factory.mktemp("varied"), 24, **options)
+
+
+def stems_of(mixtures):
+    for mixture, stems in mixtures.table.select("mixture", "stems").iter_rows():
+        yield Path(mixture).stem, np.stack([soundfile.read(mixtures.folder / stem)[0] for stem in stems])
+
+
+def write_outputs(folder, mixtures, separate, pattern="{name}.wav"):
+    for name, stems in stems_of(mixtures):
+        for number, output in enumerate(np.atleast_2d(separate(stems))):
+            save(folder / pattern.format(name=name, number=number), output, subtype="FLOAT")
+    return folder
+
+
+def softened(stems):
+    return stems[0] + 0.1 * stems[1:].sum(axis=0)
+
+
+def score(outputs, mixtures, **options):
+    return solomix.evaluate(
+        outputs, mixtures, outputs.parent / "scores.parquet", **{"report": False} | options
+    )
+
+
+def means(scores):
+    return dict(scores.summary.select("metric", "mean").iter_rows())
+
+
+def projected_db(estimate, target):
+    wanted = target * (estimate @ target) / (target @ target)
+    return 10 * np.log10(np.sum(wanted**2) / np.sum((estimate - wanted) ** 2))
+
+
+def test_each_mixture_gets_its_own_scores_and_the_page_shows_them(pairs, tmp_path):
+    scores = score(write_outputs(tmp_path / "<b>out", pairs, softened), pairs.folder, report=True)
+    table = pl.read_parquet(scores.path)
+    assert table["mixture"].equals(pairs.table["mixture"])
+    assert table["level_db"].to_list() == pairs.table["level_db"].list.last().to_list()
+    for row, (_, stems) in zip(table.to_dicts(), stems_of(pairs), strict=True):
+        expected = projected_db(softened(stems), stems[0])
+        assert row["si_sdr"] == pytest.approx(expected, abs=1e-3)
+        assert row["si_sdr_i"] == pytest.approx(
+            expected - projected_db(stems.sum(axis=0), stems[0]), abs=1e-3
+        )
+        assert row["sdr_i"] == pytest.approx(20, abs=1e-3)
+    for part in (scores.by_class, scores.by_level):
+        assert np.average(part["mean"], weights=part["count"]) == pytest.approx(table["si_sdr_i"].mean())
+    assert Scores.open(scores.path).summary.equals(scores.summary)
+    page = scores.report.read_text()
+    assert f"{table['si_sdr_i'].mean():.2f} [" in page and page.count("<audio") == 15
+    assert "&lt;b&gt;out" in page and "<b>out" not in page
+
+
+def test_the_mixture_itself_gains_nothing_and_silence_loses(pairs, tmp_path):
+    same = score(write_outputs(tmp_path / "same", pairs, lambda stems: stems.sum(axis=0)), pairs.folder)
+    assert same.table["si_sdr_i"].abs().max() < 1e-3
+    for name, count in (("one", 1), ("several", 3)):
+        silent = np.zeros((count, RATE // 2))
+        outputs = write_outputs(
+            tmp_path / name, pairs, lambda _, silent=silent: silent, "{name}/{number}.wav"
+        )
+        scores = score(outputs, pairs.folder, report=True)
+        assert max(means(scores).values()) < -40 and scores.table["is_silent"].all()
+        assert "silent for 12" in scores.notes[-1]
+
+
+@pytest.mark.parametrize("pattern", ["{name}/{number}.wav", "deep/er/{name}_source{number}.wav"])
+def test_outputs_without_a_query_are_assigned_to_the_stems(varied, tmp_path, pattern):
+    def split_base(stems):
+        first_half = np.arange(stems.shape[1]) % 2
+        return [*stems[:0:-1], stems[0] * first_half, stems[0] * (1 - first_half)]
+
+    scores = score(write_outputs(tmp_path / "out", varied, split_base, pattern), varied.folder)
+    mixed, lone = scores.table.filter(pl.col("num_stems") > 1), scores.table.filter(num_stems=1)
+    assert (mixed["si_sdr"] == 80).all() and means(scores)["SI-SDR"] == 80
+    assert lone["si_sdr_i"].is_null().all()
+    assert means(scores)["1S, as in FUSS"] == pytest.approx(lone["si_sdr"].mean())
+    assert 0 < lone["si_sdr"].mean() < 3  # half of the base, which the other half is not added to
+    assert scores.separation_shares == {"under": 0, "equal": 0, "over": 1}
+    assert "best assignment" in scores.notes[0]
+
+
+def test_dropping_a_source_is_free_in_fuss_but_not_here(pairs, tmp_path):
+    outputs = write_outputs(tmp_path / "out", pairs, lambda stems: stems * [[1], [0]], "{name}/{number}.wav")
+    scores = score(outputs, pairs.folder)
+    assert means(scores)["MSi, as in FUSS"] > 60 > 10 > means(scores)["MSi, every source"]
+    assert scores.separation_shares["under"] == 1
+
+
+def test_absent_queries_are_scored_apart(varied, tmp_path):
+    scores = score(
+        write_outputs(tmp_path / "out", varied, lambda stems: stems.sum(axis=0) / 10), varied.folder
+    )
+    assert scores.table["si_sdr"].is_null().to_list() == varied.table["query_is_absent"].to_list()
+    assert means(scores)["Output for absent queries"] == pytest.approx(-20, abs=1e-3)
+
+
+def test_scoring_resumes_and_follows_changed_outputs(pairs, tmp_path, monkeypatch):
+    outputs, scored, real = write_outputs(tmp_path / "out", pairs, softened), [], scoring.score_case
+
+    def counted(system, benchmark, case):
+        scored.append(case.mixture)
+        if len(scored) == 6:
+            raise KeyboardInterrupt
+        return real(system, benchmark, case)
+
+    monkeypatch.setattr(scoring, "score_case", counted)
+    with pytest.raises(KeyboardInterrupt):
+        score(outputs, pairs.folder)
+    before = score(outputs, pairs.folder).table
+    assert len(scored) == 13
+    save(outputs / "000003.wav", silence(0.5))
+    after = score(outputs, pairs.folder).table
+    assert len(scored) == 14 and (after["si_sdr"] != before["si_sdr"]).arg_true().to_list() == [3]
+
+
+def test_outputs_for_the_stems_are_not_taken_as_answers(pairs, tmp_path, caplog):
+    outputs = write_outputs(tmp_path / "out", pairs, softened, "{name}-dog.wav")
+    write_outputs(outputs, pairs, lambda stems: stems, "{name}-stem{number}-dog.wav")
+    assert means(score(outputs, pairs.folder))["SDRi"] == pytest.approx(20, abs=1e-3)
+    assert "24 files are the output of no mixture" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda out: (out / "000004.wav").unlink(), "no output for 1 of the 12 mixtures: '000004'"),
+        (lambda out: save(out / "000004.wav", silence(0.2)), "000004.wav lasts 0.20 s"),
+        (lambda out: (out / "000004.wav").write_text("text"), "000004.wav: is damaged"),
+        (lambda out: save(out / "000004.wav", silence(0.5) + np.nan, subtype="FLOAT"), "NaN"),
+        (lambda out: save(out / "000004.flac", silence(0.5)), "unclear"),
+        (lambda out: save(out / "other" / "000004-a.wav", silence(0.5)), "unclear"),
+        (lambda out: (out.parent / "scores.parquet").write_text("mine"), "not from this command"),
+        (lambda out: (out.parent / "scores.html").write_text("mine"), "not from this command"),
+        (shutil.rmtree, "does not exist"),
+    ],
+)
+def test_bad_outputs_are_refused_by_name(pairs, tmp_path, spoil, message):
+    spoil(outputs := write_outputs(tmp_path / "out", pairs, softened))
+    with pytest.raises(solomix.SolomixError, match=message):
+        score(outputs, pairs.folder)
+
+
+def test_wrong_folders_are_refused(pairs, awkward_corpus, tmp_path):
+    out = tmp_path / "scores.parquet"
+    with pytest.raises(solomix.SolomixError, match="holds the mixtures and their stems"):
+        solomix.evaluate(pairs.folder, pairs.folder, out)
+    with pytest.raises(solomix.SolomixError, match="solomix mix"):
+        solomix.evaluate(tmp_path, awkward_corpus, out)
+
+
+def test_fuss_scores_as_a_set_of_the_same_sounds(pairs, tmp_path):
+    def leaky(stems):
+        return stems + 0.1 * stems.sum(axis=0)
+
+    ours = score(write_outputs(tmp_path / "ours", pairs, leaky, "{name}/{number}.wav"), pairs.folder)
+    lines = []
+    for number, (_, stems) in enumerate(stems_of(pairs)):
+        name = f"example{number:04d}"
+        files = [
+            f"eval/{name}.wav",
+            *(f"eval/{name}_sources/{role}0_sound.wav" for role in ("background", "foreground")),
+        ]
+        for file, audio in zip(files, (stems.sum(axis=0), *stems), strict=True):
+            save(tmp_path / "fuss" / file, audio, subtype="FLOAT")
+        for source, audio in enumerate(leaky(stems)):
+            save(tmp_path / "out" / f"{name}-{source}.wav", audio, subtype="FLOAT")
+        lines.append("\t".join(files))
+    (tmp_path / "fuss" / "eval_example_list.txt").write_text("\n".join(lines))
+    assert means(score(tmp_path / "out", tmp_path / "fuss")) == pytest.approx(means(ours), abs=1e-3)
+
+
+def test_audioseps_esc50_set_is_read_at_its_own_rate(tmp_path):
+    lines = ["idx,caption,src_wav,noise_wav"]
+    for index in (1, 10):
+        base, other = (tone(hz, 1, 32_000, 0.3) for hz in (440, 1000 + index))
+        save(tmp_path / "set" / f"mixture-{index}.wav", base + other, 32_000)
+        save(tmp_path / "set" / f"segment-{index}.wav", base, 32_000)
+        save(tmp_path / "out" / f"mixture-{index}.flac", soxr.resample(base + other / 10, 32_000, RATE)[:-1])
+        lines.append(f"{index},sea waves,1-77-A-11.wav,2-{index}-B-3.wav")
+    (tmp_path / "set" / "esc50_eval.csv").write_text("\n".join(lines))
+    table = score(tmp_path / "out", tmp_path / "set").table
+    assert table["si_sdr_i"].to_list() == pytest.approx([20, 20], abs=0.05)
+    assert table.select("query", "recording").unique().rows() == [("sea waves", "freesound:77")]
+
+
+def test_esc50_is_mixed_with_each_clip_the_target_once_at_0_db(tmp_path):
+    lines = ["filename,fold,target,category,esc10,src_file,take"]
+    for number in range(6):
+        name, label = f"{number % 5 + 1}-{number}-A-0.wav", ("sea_waves", "dog", "siren")[number % 3]
+        save(tmp_path / "esc" / "audio" / name, tone(300 + 100 * number, 1 + number / 2))
+        save(tmp_path / "out" / f"{number:06d}.wav", silence(5))
+        lines.append(f"{name},{number % 5 + 1},0,{label},False,{number},A")
+    (tmp_path / "esc" / "meta").mkdir()
+    (tmp_path / "esc" / "meta" / "esc50.csv").write_text("\n".join(lines))
+    table = score(tmp_path / "out", tmp_path / "esc").table
+    assert table["recording"].n_unique() == table.height == 6
+    assert set(table["query"]) == {"sea waves", "dog", "siren"}
+    made = solomix.MixtureSet.open(tmp_path / "esc50-mixtures")
+    assert (made.table["labels"].list.n_unique() == 2).all()
+    for _, stems in stems_of(made):
+        assert np.sum(stems[0] ** 2) == pytest.approx(np.sum(stems[1] ** 2), rel=0.01)
+
+
+def test_the_command_scores_a_folder_without_pytorch(pairs, tmp_path):
+    outputs = write_outputs(tmp_path / "out", pairs, softened)
+    program = "import sys; sys.modules['torch'] = None; from solomix.cli.main import main; main()"
+    arguments = ["evaluate", outputs, "--mixtures", pairs.folder, "--out", tmp_path / "scores.parquet"]
+    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+    assert "20.00 [20.00, 20.00]" in done.stdout, done.stderr

@@ -1,0 +1,127 @@
+"""The review as a person does it: the real command, and keys and a mouse in Chromium."""
+
+import polars as pl
+import pytest
+from browsing import chromium, open_page, serving
+from playwright.sync_api import expect
+from sounds import save, tone
+
+import solomix
+from solomix import SolomixError
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+def press(page, *keys):
+    for key in keys:
+        expect(page.locator("#stage")).to_have_attribute("aria-busy", "false")
+        page.keyboard.press(key)
+
+
+def expect_text(page, **texts):
+    for name, text in texts.items():
+        expect(page.locator("#" + name.replace("_", "-"))).to_contain_text(text)
+
+
+def drag(page, from_s, to_s):
+    """Along the segments' lane of a 4 s clip."""
+    box = page.locator("#segments").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * from_s / 4, box["y"] + 9)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * to_s / 4, box["y"] + 9, steps=2)
+    page.mouse.up()
+
+
+def test_a_review_from_the_first_key_to_the_tables(browser, corpus, run):
+    with serving("review", run) as server, open_page(browser, server.link) as page:
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.get_by_label("Play each clip at once").uncheck()
+        page.reload()
+        expect_text(page, clip_id="dog/b.wav", score="single 0.52", position="Clip 1 of 5")
+        press(page, "Space")
+        expect(page.locator("#time")).not_to_have_text("0.0 s of 4.0 s")
+        press(page, "s", "s")
+        expect_text(page, clip_id="rain/e.wav", counts="2 single")
+        press(page, "z", "z")
+        expect_text(page, clip_id="dog/b.wav", counts="0 single")
+        press(page, "m")
+
+        expect_text(page, clip_id="rain/d.wav", segments="solo, no label")
+        expect(page.locator("#stage")).to_have_attribute("aria-busy", "false")
+        drag(page, 1.48, 2)
+        expect_text(page, last="with 1 segment")
+        press(page, "l", "Enter")
+        expect_text(page, segments="rain")
+        drag(page, 3.5, 1.75)  # a new one, which pushes the first back
+        expect_text(page, last="with 2 segments")
+        press(page, "l")
+        page.keyboard.type("summer storm")  # its letters are not keys
+        press(page, "Enter", "ArrowDown", "u")
+
+        expect_text(page, clip_id="dog/c.wav")
+        press(page, "ArrowRight", "ArrowRight", "i", "ArrowRight", "o")
+        expect_text(page, segment="2.00 s to 3.00 s")
+        press(page, "e", "Delete", "m", "s")
+        expect_text(page, finished="That was the last clip", reviewed="5", estimate="33% exactly")
+        press(page, "?")
+        expect(page.get_by_role("dialog")).to_contain_text("Undo")
+        press(page, "Escape")
+        page.get_by_label("Verdict").select_option("unsure")
+        expect_text(page, position="Clip 1 of 1", clip_id="rain/e.wav")
+        assert all(url.removeprefix("blob:").startswith(server.link) for url in requests)
+
+        with pytest.raises(SolomixError, match="Another solomix command"):
+            solomix.curate(corpus, run)
+        assert server.stop() == 0
+    assert "1 single, 3 multi and 1 unsure" in server.output and "Traceback" not in server.output
+    verdicts = pl.read_parquet(run / "clips.parquet")["verdict"].to_list()
+    assert verdicts == ["single", "multi", "multi", "multi", "skipped"]
+    assert pl.read_parquet(run / "segments.parquet").select(
+        "clip_id", "start_s", "end_s", "label"
+    ).rows() == [
+        ("dog/c.wav", 2, 3, None),
+        ("rain/d.wav", 0.5, pytest.approx(1.75, abs=0.02), "rain"),
+        ("rain/d.wav", pytest.approx(1.75, abs=0.02), pytest.approx(3.5, abs=0.02), "summer storm"),
+    ]
+    assert "Reviewed by ear" in (run / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_sample_gives_a_threshold_names_stay_text_and_a_failed_save_shows(browser, corpus, tmp_path):
+    rows = ["path,label,caption"]
+    for number in range(14):
+        save(tmp_path / "odd" / f"{MARKUP}{number}.wav", tone(500, 0.6, peak=0.6 if number < 4 else 0.9))
+        rows.append(f"{MARKUP}{number}.wav,{MARKUP},</p>{MARKUP}")
+    (tmp_path / "odd" / "clips.csv").write_text("\n".join(rows))
+    run = solomix.curate(tmp_path / "odd", tmp_path / f"{MARKUP} run", workers=1).folder
+
+    with serving("review", run) as server, open_page(browser, server.link, "dark") as page:
+        expect_text(page, label=MARKUP, clip_id=MARKUP, about=f"</p>{MARKUP}", queue=MARKUP, filters=MARKUP)
+        page.get_by_role("button", name="Review a random sample").click()
+        press(page, "j")
+        for number in range(2, 15):
+            expect_text(page, position=f"Clip {number} of 14")
+            press(page, "s" if "0.90" in page.inner_text("#score") else "m")
+        expect_text(page, waiting="13")
+        expect(page.locator("#estimate")).to_be_hidden()
+        page.get_by_role("button", name="Go to that clip").click()
+        expect_text(page, position="Clip 1 of 1")
+        press(page, "s" if "0.90" in page.inner_text("#score") else "m")
+        expect_text(page, estimate="71%", offer="--threshold 0.61. That keeps 10 clips", last=MARKUP)
+        assert page.locator("img").count() == 1
+
+        press(page, "k")
+        expect_text(page, position="Clip 1 of 1")
+        server.process.kill()
+        server.process.wait()
+        press(page, "u")
+        expect_text(page, failure="Not saved.")
+        expect_text(page, position="Clip 1 of 1")  # it moved on, and has come back
+        expect(page.get_by_role("button", name="Unsure")).to_have_attribute("aria-pressed", "false")
+    assert solomix.Run.open(run).precision[:5] == (0.5, 14, 14, 10, 0)
