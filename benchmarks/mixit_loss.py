@@ -2,7 +2,7 @@
 
 python benchmarks/mixit_loss.py
 
-Each way runs in its own process, on one thread. The usual way needs about 9 GB.
+Each way runs in its own process, on one thread. The usual way needs about 5 GB.
 """
 
 import itertools

@@ -94,6 +94,22 @@ def test_an_output_may_hold_the_stretch_or_the_whole_recording(tmp_path):
         item._replace(start_s=None, end_s=None).read_beside(item.audio, RATE, RATE)
 
 
+def test_one_stretchs_output_cannot_answer_another_stretch(tmp_path):
+    whole = np.concatenate([tone(200, 1), tone(500, 1)])
+    first = Item(str(save(tmp_path / "a.wav", whole)), "c", "t", "x", 0.0, 1.0)
+    second = first._replace(start_s=1.0, end_s=2.0)
+
+    def output_for_second(audio):
+        save(tmp_path / "out" / "a.wav", audio)
+        return OutputFolder(tmp_path / "out", [first, second]).outputs(second, whole[RATE:], RATE)[0]
+
+    assert loudest_hz(output_for_second(whole)) == 500
+    with pytest.raises(solomix.SolomixError, match="output column"):
+        output_for_second(whole[:RATE])
+    with pytest.raises(solomix.SolomixError, match="ends before its start_s of 30"):
+        first._replace(start_s=30.0, end_s=40.0).read(RATE)
+
+
 def test_the_reference_picks_an_output_and_an_unused_one_is_never_heard():
     wanted, loud = tone(500, 1), tone(200, 1)
     outputs = np.stack([wanted * 1e-3, loud, wanted / 4 + loud / 20, silence(1)])

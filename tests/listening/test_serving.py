@@ -164,6 +164,7 @@ def test_no_acknowledged_vote_is_lost_or_doubled_when_the_server_is_killed(trial
         for at in range(1, 7)
     }
     acknowledged, lock = {}, threading.Lock()
+    closing = {"Connection": "close"}  # on a slow machine, an idle connection may expire as it is reused
 
     def cast(client, server, code, kill_at):
         try:
@@ -182,7 +183,7 @@ def test_no_acknowledged_vote_is_lost_or_doubled_when_the_server_is_killed(trial
     for command, kill_at in ((trial.command, 45), (("listen", "--out", trial.out), None)):
         with (
             serving(*command) as server,
-            httpx.Client(base_url=server.link, timeout=60, trust_env=False) as client,
+            httpx.Client(base_url=server.link, headers=closing, timeout=60, trust_env=False) as client,
             ThreadPoolExecutor(len(codes)) as pool,
         ):
             for voter in [pool.submit(cast, client, server, code, kill_at) for code in codes]:

@@ -1,5 +1,7 @@
 """The voter's page in Chromium, from joining to the results."""
 
+import re
+
 import polars as pl
 from browsing import chromium, open_page, serving
 from playwright.sync_api import expect
@@ -49,10 +51,11 @@ def test_a_voter_joins_votes_leaves_and_comes_back(trial):
             page.mouse.up()
             page.keyboard.press("ArrowRight")
             expect(page.locator(".audible.sounding")).to_contain_text("Option 2")
-            assert 1 <= float(page.locator("#time").inner_text().split()[0]) <= 1.5
+            expect(page.locator("#time")).to_have_text(re.compile(r"^1\.[0-5] /"))
             vote(page, "1")
             expect(page.locator("#place")).to_have_text("2 of 6")
 
+            page.wait_for_selector("#trial:not(.loading)")
             page.context.set_offline(True)
             vote(page, "2")
             expect(page.get_by_role("alert")).to_contain_text("Not saved")

@@ -120,6 +120,41 @@ def test_decisions_follow_a_copied_corpus_and_then_new_ids(corpus, reviewed, tmp
     assert "reviewed clips" not in caplog.text
 
 
+def test_a_decision_follows_its_file_into_another_class_but_not_to_a_namesake(corpus, reviewed, caplog):
+    (corpus / "rain" / "d.wav").rename(corpus / "dog" / "d.wav")
+    (corpus / "dog" / "a.wav").unlink()
+    save(corpus / "rain" / "a.wav", tone(900, 4, peak=0.9))
+    verdicts = column(solomix.curate(corpus, reviewed, workers=1).clips, "review")
+    assert (verdicts["dog/d.wav"], verdicts["rain/a.wav"]) == ("single", None)
+    assert "1 of the reviewed clips are now missing" in caplog.text and "has changed" not in caplog.text
+
+
+def test_a_decision_stays_with_its_stretch_when_the_id_is_given_to_another(corpus, tmp_path, reviewing):
+    def curate(stretch):
+        (tmp_path / "list.csv").write_text(f"clip_id,path,start_s,end_s\nx,{corpus}/dog/c.wav,{stretch}")
+        return solomix.curate(tmp_path / "list.csv", tmp_path / "run", workers=1)
+
+    with reviewing(curate("0,2").folder) as review:
+        review.mark("x", "single")
+    assert [curate(stretch).summary["single"] for stretch in ("2,4", "0,2")] == [0, 1]
+
+
+def test_multi_keeps_the_segments_that_were_on_show_under_any_threshold(corpus, run, reviewing):
+    with reviewing(run) as review:
+        review.mark("dog/a.wav", "multi")  # the detector kept it whole, and offered no segment
+        review.mark("dog/c.wav", "multi")
+    for threshold in (0.1, 0.95):
+        segments = solomix.curate(corpus, run, threshold=threshold, workers=1).segments
+        theirs = segments.filter(pl.col("clip_id").is_in(["dog/a.wav", "dog/c.wav"]))
+        assert theirs.select("clip_id", "start_s", "end_s").rows() == [("dog/c.wav", 0.5, 1.5)]
+
+
+def test_corrections_do_not_flatter_the_detector_against_the_truth(corpus, reviewed, tmp_path):
+    (truth := tmp_path / "truth.csv").write_text("clip_id,single\ndog/a.wav,0\ndog/b.wav,1\nrain/d.wav,1")
+    agreement = solomix.curate(corpus, reviewed, truth=truth, workers=1).analysis.agreement
+    assert agreement.select("precision", "recall").rows() == [(0.5, 0.5)]
+
+
 def test_decisions_wait_for_clips_that_left_the_run(corpus, reviewed, caplog):
     assert solomix.curate(corpus / "dog", reviewed, workers=1).review_summary["clips"] == 2
     assert "2 of the reviewed clips are now missing" in caplog.text

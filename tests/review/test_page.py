@@ -29,12 +29,13 @@ def expect_text(page, **texts):
         expect(page.locator("#" + name.replace("_", "-"))).to_contain_text(text)
 
 
-def drag(page, from_s, to_s):
+def drag(page, from_s, to_s, meanwhile=lambda: None):
     """Along the segments' lane of a 4 s clip."""
     box = page.locator("#segments").bounding_box()
     page.mouse.move(box["x"] + box["width"] * from_s / 4, box["y"] + 9)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * to_s / 4, box["y"] + 9, steps=2)
+    meanwhile()
     page.mouse.up()
 
 
@@ -114,7 +115,7 @@ def test_a_sample_gives_a_threshold_names_stay_text_and_a_failed_save_shows(brow
         expect_text(page, position="Clip 1 of 1")
         press(page, "s" if "0.90" in page.inner_text("#score") else "m")
         expect_text(page, estimate="71%", offer="--threshold 0.61. That keeps 10 clips", last=MARKUP)
-        assert page.locator("img").count() == 1
+        assert page.locator("img").count() == 0
 
         press(page, "k")
         expect_text(page, position="Clip 1 of 1")
@@ -122,6 +123,67 @@ def test_a_sample_gives_a_threshold_names_stay_text_and_a_failed_save_shows(brow
         server.process.wait()
         press(page, "u")
         expect_text(page, failure="Not saved.")
+        with page.expect_event("requestfailed", lambda request: "api/progress" in request.url):
+            page.locator("#goal").fill("80")
+        expect_text(page, failure="Not saved.")  # and no other failure hides that
         expect_text(page, position="Clip 1 of 1")  # it moved on, and has come back
         expect(page.get_by_role("button", name="Unsure")).to_have_attribute("aria-pressed", "false")
     assert solomix.Run.open(run).precision[:5] == (0.5, 14, 14, 10, 0)
+
+
+def test_two_tabs_and_a_slow_save_lose_nothing(browser, run):
+    with (
+        serving("review", run) as server,
+        open_page(browser, server.link) as one,
+        open_page(browser, server.link) as other,
+    ):
+        for page in (one, other):
+            expect_text(page, clip_id="dog/b.wav")
+            press(page, "Escape")
+        held = []
+        one.route("**/api/decisions", lambda route: held.append(route), times=1)
+        drag(one, 1, 2)
+
+        def finish_the_first_save():
+            while not held:
+                one.wait_for_timeout(10)
+            held[0].continue_()
+            expect_text(one, last="with 1 segment")
+
+        drag(one, 2.5, 3.5, finish_the_first_save)
+        expect_text(one, last="with 2 segments")
+
+        drag(other, 0.2, 0.8)  # on a clip that it still shows with no segments
+        expect_text(other, failure="changed in another tab")
+        expect(other.locator(".segment")).to_have_count(2)
+        press(other, "j", "s")
+        expect_text(other, last="rain/d.wav: saved as single")
+        press(one, "z")
+        expect_text(one, last="dog/b.wav: undone")
+        server.process.terminate()
+        assert server.process.wait() == 0
+    assert pl.read_parquet(run / "clips.parquet")["review"].to_list() == [None, "multi", None, "single", None]
+    assert pl.read_parquet(run / "segments.parquet").filter("reviewed").height == 1
+
+
+def test_a_long_recording_plays_on_but_not_while_a_label_is_typed(browser, corpus, tmp_path):
+    run = solomix.curate(save(tmp_path / "long.wav", tone(500, 70, peak=0.2)), tmp_path / "run", workers=1)
+
+    def play_to_the_parts_end():
+        player = page.locator("#player")
+        player.dispatch_event("click", {"clientX": player.bounding_box()["x"] + 10_000})
+
+    with serving("review", run.folder) as server, open_page(browser, server.link) as page:
+        page.get_by_label("Play each clip at once").uncheck()
+        page.reload()
+        expect_text(page, parts="Part 1 of 3")
+        page.get_by_label("Play each clip at once").check()
+        press(page, "l")
+        page.keyboard.type("hum")
+        play_to_the_parts_end()
+        expect_text(page, time="23.3 s of", play="Play")
+        page.keyboard.type("s")
+        press(page, "Enter")
+        expect_text(page, segments="hums", last="with 1 segment", parts="Part 1 of 3")
+        play_to_the_parts_end()
+        expect(page.locator("#parts")).not_to_contain_text("Part 1")

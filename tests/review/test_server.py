@@ -9,10 +9,9 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-import soundfile
 import uvicorn
 from PIL import Image
-from sounds import band_db, save, silence, tone
+from sounds import save, silence, tone
 from starlette.testclient import TestClient
 
 import solomix
@@ -71,9 +70,9 @@ def test_only_the_runs_own_clips_are_given_out(client):
         "/openapi.json",
         "/review.sqlite",
         "/static/%2e%2e/server.py",
-        "/api/clips/5/0/sound",
-        "/api/clips/-1/0/sound",
-        "/api/clips/0/1/sound",
+        "/api/clips/5/0",
+        "/api/clips/-1/0",
+        "/api/clips/0/1",
         "/api/clips/clips.parquet",
     ):
         reply = client.get(path)
@@ -101,31 +100,24 @@ def test_audio_that_changed_or_vanished_cannot_be_vouched_for(client, corpus):
     heard = decision(client, 0, "single")
     save(corpus / "dog" / "a.wav", tone(300, 9))
     assert "has changed since it was played" in client.post("/api/decisions", json=heard).json()["error"]
-    assert "has changed since it was scored" in client.get("/api/clips/0/0/sound").json()["error"]
+    assert "has changed since it was scored" in client.get("/api/clips/0/0").json()["error"]
     (corpus / "dog" / "b.wav").unlink()
-    assert "b.wav: cannot be opened" in client.get("/api/clips/1/0/sound").json()["error"]
+    assert "b.wav: cannot be opened" in client.get("/api/clips/1/0").json()["error"]
     assert client.post("/api/decisions", json=decision(client, 1, "single")).status_code == 400
     assert client.post("/api/decisions", json=decision(client, 1, "unsure")).json()["review"] == "unsure"
 
 
-def test_sound_keeps_its_top_octave_comes_in_parts_and_can_be_sought(corpus, tmp_path, reviewing):
+def test_sound_keeps_its_top_octave_comes_in_parts_and_brings_its_picture(corpus, tmp_path, reviewing):
     both = tone(500, 20, 48_000, 0.3) + tone(15_000, 20, 48_000, 0.3)
     path = save(tmp_path / "long.wav", np.concatenate([silence(20, 48_000), both]), 48_000, "FLOAT")
     with reviewing(solomix.curate(path, tmp_path / "run", workers=1).folder) as review:
         client = TestClient(Guards(review_app(review)), HOME)
         assert client.get("/api/clips/0").json()["parts"] == 2
-        whole = client.get("/api/clips/0/1/sound").content
-        audio, rate = soundfile.read(io.BytesIO(whole))
-        np.testing.assert_allclose(audio / audio.std(), both / both.std(), atol=1e-5)
-        assert band_db(audio, 14_000, 16_000, rate) == pytest.approx(band_db(audio, 0, 1000, rate), abs=0.1)
-        for asked, status, expected in (
-            ("9-19", 206, whole[9:20]),
-            ("99-", 206, whole[99:]),
-            ("9999999-", 416, b""),
-        ):
-            reply = client.get("/api/clips/0/1/sound", headers={"range": f"bytes={asked}"})
-            assert (reply.status_code, reply.content) == (status, expected)
-        picture = Image.open(io.BytesIO(client.get("/api/clips/0/1/picture").content)).convert("L")
+        reply = client.get("/api/clips/0/1")
+        audio = np.frombuffer(reply.content, "<i2", int(reply.headers["samples"])) / 32768
+        np.testing.assert_allclose(audio / audio.std(), both / both.std(), atol=1e-3)
+        assert 0.03 < audio.std() < 0.1
+        picture = Image.open(io.BytesIO(reply.content[2 * len(audio) :])).convert("L")
         assert 70 < np.asarray(picture).mean(axis=1).argmax() < 85  # 500 Hz, a fifth of the way up
 
 
@@ -139,7 +131,7 @@ def test_beyond_loopback_everything_lies_under_an_unguessable_link(app, monkeypa
     secret, other = (line.split("/")[-2] for line in capsys.readouterr().out.splitlines())
     assert len(secret) >= 32 and secret != other
     client = TestClient(apps[0], "http://desk.example:8000")
-    for path in ("", "static/review.js", "api/clips/0/0/sound"):
+    for path in ("", "static/review.js", "api/clips/0/0"):
         statuses = [client.get(start + path).status_code for start in ("/", f"/{other}/", f"/{secret}/")]
         assert statuses == [404, 404, 200]
     assert f'<base href="/{secret}/">' in client.get(f"/{secret}/").text

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from sounds import RATE, tone
+from sounds import RATE, save, tone
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
@@ -81,7 +81,7 @@ def test_tensorboard_gets_scores_and_audio(trained):
     ("model", "size", "settings"),
     [
         ("resunet", "small", {"absent_share": 0.3, "precision": "bfloat16"}),
-        ("resunet", "small", {}),
+        ("resunet", "small", {"speed_change": 0.25}),
         ("resunet", "paper", {}),
         ("tdcn", "small", {"sparsity_weight": 23, "sparsity_from_step": 4, "num_sources": (1, 3)}),
         ("tdcn", "paper", {"loss": "efficient_mixit", "precision": "bfloat16"}),
@@ -120,6 +120,17 @@ def test_mixtures_are_fresh_and_no_recording_leaks(train, tmp_path, monkeypatch)
     training, validation = data.training.clips, data.validation.clips
     assert len(training) + len(validation) == 36 and {*training["split"], *validation["split"]} == {"train"}
     assert not set(training["recording"]) & set(validation["recording"])
+
+
+def test_a_background_is_mixed_in_from_its_training_split_alone(train, tmp_path, monkeypatch):
+    for split in ("train", "test"):
+        save(tmp_path / "beds" / f"{split}.wav", tone(6000, 0.5))
+    (tmp_path / "beds" / "clips.csv").write_text("file,label,split\ntrain.wav,hum,train\ntest.wav,hum,test")
+    seen, batch = [], SeparatorTask.batch
+    monkeypatch.setattr(SeparatorTask, "batch", lambda task, at: seen.append(task) or batch(task, at))
+    train(tmp_path / "model", "tdcn", steps=1, background=tmp_path / "beds")
+    mixer = seen[0].data.training
+    assert {mixer.recipe(index).stems[2].clip_id for index in range(20)} == {"background:train.wav"}
 
 
 def test_a_finished_model_is_returned_at_once_and_never_replaced(

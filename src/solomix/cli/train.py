@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -81,6 +82,8 @@ def separator(
     from solomix.api.training import train_separator
 
     card = train_separator(**arguments)
+    if os.environ.get("RANK", "0") != "0":  # of torchrun's processes, one speaks
+        return
     query = " --query TEXT" if card["takes_query"] else ""
     module = f" --module {card['module']}" if card["module"] else ""
     print(f"SI-SDR improves by {card['validation']['si_sdr_i']:.1f} dB on the validation recordings.")

@@ -4,7 +4,9 @@ A reviewed run keeps the detector's own tables beside the public ones. Readers s
 review file, so a decision counts at once, even while the review is running or after it was killed.
 """
 
+import os
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -82,22 +84,21 @@ def write_tables(run: Path, unreviewed: RunTables) -> RunTables:
 def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = False) -> History:
     """The decisions that were made on these clips' audio as it is now. Any others are named in a warning.
 
-    A clip is known by its place, which outlasts a change of ids, or else by its id, which outlasts a move.
-    `relocate` notes both anew, so that moved files are read only once.
+    `relocate` notes the clips' ids and paths anew, so that moved files are read only once.
     """
     judged = clips.drop_nulls("p_single").select("clip_id", "path", "start_s", "end_s")
-    paths = dict(judged.select("clip_id", "path").iter_rows())
-    ids = {tuple(place): clip_id for clip_id, *place in judged.iter_rows()}
+    paths, find = dict(judged.select("clip_id", "path").iter_rows()), _finder(judged)
     history: History = defaultdict(list)
     changed, absent, moved = set(), set(), []
     for old in decision_log.read():
-        clip_id = ids.get((old.path, old.start_s, old.end_s), old.clip_id)
-        if clip_id not in paths:
-            absent.add(clip_id)
+        if (clip_id := find(old)) is None:
+            absent.add(old.clip_id)
             continue
         now = replace(old, clip_id=clip_id, path=paths[clip_id], file_stamp=file_stamp(paths[clip_id]))
         digest = old.digest if now.file_stamp == old.file_stamp else file_digest(now.path, now.file_stamp)
-        if digest is None:  # a disk that is not mounted has not changed its audio
+        if digest != old.digest and clip_id != old.clip_id and now.path != old.path:  # only a namesake
+            absent.add(old.clip_id)
+        elif digest is None:  # a disk that is not mounted has not changed its audio
             history[clip_id].append(replace(now, file_stamp=old.file_stamp))
         elif digest != old.digest:
             changed.add(clip_id)
@@ -117,6 +118,21 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
             f"unreadable. Their decisions are kept for when they return: {some_of(sorted(absent))}."
         )
     return dict(history)
+
+
+def _finder(clips: pl.DataFrame) -> Callable[[Decision], str | None]:
+    """The id that a decision's clip has now: the same stretch, known by its path, id or else file name."""
+    ids: dict[tuple[Any, ...], str | None] = {}
+    for clip_id, path, *stretch in clips.iter_rows():
+        ids["path", path, *stretch] = ids["id", clip_id, *stretch] = clip_id
+        name = "name", os.path.basename(path), *stretch
+        ids[name] = None if name in ids else clip_id  # a name that several share says nothing
+
+    def find(old: Decision) -> str | None:
+        keys = ("path", old.path), ("id", old.clip_id), ("name", os.path.basename(old.path))
+        return next(filter(None, (ids.get((*key, old.start_s, old.end_s)) for key in keys)), None)
+
+    return find
 
 
 def in_force(history: History) -> dict[str, Decision]:
@@ -142,15 +158,14 @@ def _overlaid(unreviewed: RunTables, decisions: dict[str, Decision]) -> RunTable
         verdict=pl.col("review").replace_strict(VERDICTS, default=pl.col("verdict")),
         reason=pl.col("review").replace_strict(REASONS, default=pl.col("reason")),
     )
-    # Only a multi clip has segments, and once a person has adjusted one, all of that clip's are theirs.
-    taken = [each for each in decisions.values() if each.verdict != "multi" or each.segments is not None]
+    # A reviewed clip has segments only if it is multi, and then only those that the person kept.
     drawn = [
         (each.clip_id, each.path, *stretch)
-        for each in taken
+        for each in decisions.values()
         if each.verdict == "multi"
         for stretch in each.segments or ()
     ]
-    is_taken = pl.col("clip_id").is_in(pl.Series([each.clip_id for each in taken], dtype=pl.String).implode())
+    is_taken = pl.col("clip_id").is_in(pl.Series(list(decisions)).implode())
     parts = [
         segments.filter(~is_taken).with_columns(reviewed=False),
         pl.DataFrame(drawn, STRETCH_SCHEMA, orient="row").with_columns(reviewed=True),

@@ -27,10 +27,12 @@ class Analysis:
 
 def analyse(clips: pl.DataFrame, segments: pl.DataFrame, settings: dict[str, Any]) -> Analysis:
     # The settings decide, since a manifest or an earlier run may bring columns of the same names.
-    judged = _in_sets(clips.filter(pl.col("verdict").is_in(["single", "multi"])))
+    judged = _judged(clips)
+    # Table I measures the detector, which a person's corrections would flatter.
+    unreviewed = clips.with_columns(verdict="detector_verdict") if settings.get("reviewed") else clips
     is_rated = clips.schema.get("pp_votes") == pl.Int64 and judged["pp_votes"].count()
     return Analysis(
-        agreement=_agreement(judged) if settings.get("truth") else None,
+        agreement=_agreement(_judged(unreviewed)) if settings.get("truth") else None,
         by_verdict=_by_verdict(judged, ("pc", "pq") if settings.get("audiobox") else ()),
         classes=_classes(clips, segments),
         pp_overlap=_overlap(judged, pl.col("pp_votes") >= MIN_PP_VOTES) if is_rated else None,
@@ -38,8 +40,9 @@ def analyse(clips: pl.DataFrame, segments: pl.DataFrame, settings: dict[str, Any
     )
 
 
-def _in_sets(clips: pl.DataFrame) -> pl.DataFrame:
-    """Each clip under its corpus and split, and again under "All" if there are several of those."""
+def _judged(clips: pl.DataFrame) -> pl.DataFrame:
+    """Each single or multi clip under its corpus and split, and again under "All" if there are several."""
+    clips = clips.filter(pl.col("verdict").is_in(["single", "multi"]))
     corpus, split = pl.col("corpus"), pl.col("split")
     # FSD50K calls its train and val splits together "dev".
     part = pl.when(corpus == "FSD50K").then(split.replace({"train": "dev", "val": "dev"})).otherwise(split)

@@ -51,6 +51,10 @@ class Review:
         made = self._history.get(clip_id, [])[-1:]
         return made[0] if made and made[0].verdict else None
 
+    def revision(self, clip_id: str) -> int:
+        """Changes with each decision on the clip, and with each undo."""
+        return next((each.number or 0 for each in self._history.get(clip_id, [])[-1:]), 0)
+
     def queue(self, order: Order, label: str | None, verdict: Answer | None, shown: Shown) -> list[int]:
         """The rows to go through. `label` "" is the unlabelled. A random sample takes no filters."""
         answers = {clip_id: decision.verdict for clip_id, decision in self.decisions.items()}
@@ -82,14 +86,14 @@ class Review:
     def segments(self, row: int) -> list[Stretch]:
         """The person's, or else the detector's, in seconds from the start of the clip."""
         clip = self.clip(row)
-        decision = self.decision_on(clip["clip_id"])
-        found = decision.segments if decision else None
-        if found is None:
-            own = self._unreviewed.segments.filter(clip_id=clip["clip_id"])
-            found = tuple(Stretch(*each) for each in own.select("start_s", "end_s", "^label$").iter_rows())
-        return [
-            Stretch(start - clip["offset_s"], end - clip["offset_s"], label) for start, end, label in found
-        ]
+        found, offset_s = self._stretches(clip["clip_id"]), clip["offset_s"]
+        return [Stretch(start - offset_s, end - offset_s, label) for start, end, label in found]
+
+    def _stretches(self, clip_id: str) -> tuple[Stretch, ...]:
+        if (decision := self.decision_on(clip_id)) and decision.segments is not None:
+            return decision.segments
+        own = self._unreviewed.segments.filter(clip_id=clip_id)
+        return tuple(Stretch(*each) for each in own.select("start_s", "end_s", "^label$").iter_rows())
 
     def decide(
         self,
@@ -98,10 +102,12 @@ class Review:
         verdict: Answer | None,
         segments: Sequence[Stretch] | None = None,
         in_sample: bool = False,
+        revision: int | None = None,
     ) -> int:
         """Save a decision on the audio that has this `digest`, and return the clip's row.
 
-        `segments` count from the start of the clip; None leaves them as they are.
+        `segments` count from the start of the clip; None leaves them as they are. They are refused
+        if they were drawn on a `revision` that is no longer the clip's.
         """
         if clip_id not in self._rows:
             raise SolomixError(f"This run has no clip '{clip_id}' to review. Reload the page.")
@@ -114,6 +120,11 @@ class Review:
         stretches = None if segments is None else _in_file_time(segments, clip)
         sample = self.sample.name if in_sample else None
         with self._lock:
+            if segments is not None and revision not in (None, self.revision(clip_id)):
+                raise SolomixError(f"{clip_id} was changed in another tab. Check its segments again.")
+            # Those on show are kept, or another threshold would swap them for some that nobody heard.
+            if verdict == "multi" and stretches is None:
+                stretches = self._stretches(clip_id)
             if verdict and (before := self.decision_on(clip_id)):
                 stretches = before.segments if stretches is None else stretches
                 sample = sample or before.sample
@@ -122,11 +133,11 @@ class Review:
             self._history.setdefault(clip_id, []).append(saved)
         return clip["row"]
 
-    def undo(self) -> int | None:
-        """Take back the last decision, even one from an earlier sitting. Returns its clip's row."""
+    def undo(self, clip_id: str | None = None) -> int | None:
+        """Take back the last decision on `clip_id`, or on any clip in any sitting. Returns its clip's row."""
         with self._lock:
-            made = max(filter(None, self._history.values()), key=lambda of: of[-1].number or 0, default=None)
-            if not made:
+            clip_id = clip_id or max(self._history, key=self.revision, default="")
+            if not (made := self._history.get(clip_id)):
                 return None
             self._log.remove(made[-1])
             return self._rows[made.pop().clip_id]

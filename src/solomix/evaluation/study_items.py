@@ -50,20 +50,27 @@ class Item(NamedTuple):
                 f"{self.audio} is longer than an item's limit of {MAX_ITEM_S} s. "
                 "Give its row a start_s and an end_s."
             )
+        if self.start_s and not len(audio):
+            raise SolomixError(
+                f"{self.audio} ends before its start_s of {self.start_s:g}. Count from the start of that file."
+            )
         if levels.is_silent(audio):
             raise SolomixError(f"{self.audio} is silent. Correct its row of the items, or remove it.")
         return audio
 
-    def read_beside(self, path: str | Path, num_samples: int, rate_hz: int) -> np.ndarray:
+    def read_beside(
+        self, path: str | Path, num_samples: int, rate_hz: int, is_whole: bool = False
+    ) -> np.ndarray:
         """An output or a reference, from a file of the stretch or of the whole. It may be a frame short."""
         seconds, slack = num_samples / rate_hz, min(LENGTH_SLACK_S * rate_hz, num_samples / 2)
         audio = read_audio(path, rate_hz, 0, seconds + 2 * LENGTH_SLACK_S)
-        if self.end_s and len(audio) > num_samples + slack:
+        if self.end_s and (is_whole or len(audio) > num_samples + slack):
             audio = read_audio(path, rate_hz, self.start_s, self.end_s)
         if abs(len(audio) - num_samples) > slack:
             raise SolomixError(
                 f"{path} is {'longer' if len(audio) > num_samples else 'shorter'} than the {seconds:.2f} s "
-                f"of {self.audio}. Check that it was made from that recording."
+                f"of {self.audio}. Check that it was made from that recording. If each stretch has a file "
+                "of its own, name that in the items' output column."
             )
         return audio[:num_samples]
 

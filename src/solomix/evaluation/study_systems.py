@@ -14,6 +14,7 @@ import numpy as np
 from solomix.corpus.readers.files import is_audio_name, list_audio, some_of
 from solomix.distance.words import has_meaning
 from solomix.errors import SolomixError
+from solomix.evaluation.output_files import are_one_systems, is_output_folder, possible_names
 from solomix.evaluation.study_items import Item, cut_alike, digest_of_files
 
 QUERY_NAME_CHARACTERS = 60  # where `solomix separate` cuts a file's name
@@ -31,8 +32,7 @@ class System(Protocol):
 def open_system(location: Path, items: Sequence[Item], device: str | None = None) -> System:
     if not location.exists():
         raise SolomixError(f"{location} does not exist. Give a model, or a folder of outputs.")
-    is_model = location.is_file() or any(location.glob("*.safetensors"))
-    return Model(location, device) if is_model else OutputFolder(location, items)
+    return OutputFolder(location, items) if is_output_folder(location) else Model(location, device)
 
 
 class Model:
@@ -53,8 +53,6 @@ class Output(NamedTuple):
 
 
 class OutputFolder:
-    """The outputs for NAME.wav are NAME.wav, NAME-anything.wav or NAME/anything.wav, at any depth."""
-
     def __init__(self, location: Path, items: Sequence[Item]) -> None:
         by_name = _outputs_by_name(location, items)
         found = {item: _nearest(item, by_name[_name(item)], location) for item in items}
@@ -67,10 +65,15 @@ class OutputFolder:
         self.location = location
         self.files = {item: _for_target(item, found[item]) for item in items}
         self._check_none_is_shared()
+        self._stretches: dict[Path, set[tuple[float | None, ...]]] = defaultdict(set)
+        for item, files in self.files.items():
+            self._stretches[files[0]].add((item.start_s, item.end_s))
         self.digest = digest_of_files(file for item in items for file in self.files[item])
 
     def outputs(self, item: Item, original: np.ndarray, rate_hz: int) -> np.ndarray:
-        return cut_alike([item.read_beside(file, len(original), rate_hz) for file in self.files[item]])
+        files = self.files[item]
+        is_whole = len(self._stretches[files[0]]) > 1  # a file of one stretch cannot serve another
+        return cut_alike([item.read_beside(file, len(original), rate_hz, is_whole) for file in files])
 
     def _check_none_is_shared(self) -> None:
         """Only the several outputs of a system that takes no query can serve two targets."""
@@ -97,12 +100,11 @@ def _outputs_by_name(folder: Path, items: Sequence[Item]) -> dict[str, list[Outp
     names = {*map(_name, items), *(Path(name).stem for name in neighbours if is_audio_name(name))}
     by_name = defaultdict(list)
     for file in sorted(map(Path, list_audio(folder, ()).audio_files)):
-        ends = [mark.start() for mark in re.finditer(r"[-_. ]|$", file.stem)]
-        readings = [(file.stem[:end], Output(file, file.parent, file.stem[end:])) for end in reversed(ends)]
-        if file.parent != folder:
-            readings.insert(0, (file.parent.name, Output(file, file.parent.parent, file.stem)))
-        if reading := next((reading for reading in readings if reading[0] in names), None):
-            by_name[reading[0]].append(reading[1])
+        name = next((name for name in possible_names(file.relative_to(folder)) if name in names), None)
+        if name == file.parent.name and file.parent != folder:
+            by_name[name].append(Output(file, file.parent.parent, file.stem))
+        elif name:
+            by_name[name].append(Output(file, file.parent, file.stem.removeprefix(name)))
     return by_name
 
 
@@ -134,9 +136,7 @@ def _for_target(item: Item, outputs: list[Output]) -> list[Path]:
             f"{some_of([file.name for file in files])}. Separate it with that query, or name the file "
             f"{wanted}.wav. Number the outputs of a system that takes no query: 1.wav, 2.wav."
         )
-    tails = {output.tail for output in outputs}
-    are_parts_of_one = len({file.parent for file in files}) == 1 and len(tails - {""}) == len(files)
-    if len(files) > 1 and (named or not are_parts_of_one):
+    if len(named) > 1 or not are_one_systems(_name(item), files):
         raise SolomixError(
             f"It is unclear which of these is the output for {item.audio}: {some_of(list(map(str, files)))}. "
             "Keep one, or name it in the items' output column."

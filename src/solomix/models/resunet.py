@@ -60,7 +60,7 @@ class SmallResUNet(nn.Module):
         bands: int = 64,
         window_s: float = 0.032,
         film_width: int = 32,
-        query_dropout: float = 0.2,
+        query_dropout: float = 0.5,
     ) -> None:
         super().__init__()
         self.bands = MelBands(rate_hz, bands, window_s)

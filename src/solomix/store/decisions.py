@@ -41,7 +41,7 @@ class Decision:
     file_stamp: str  # while it is unchanged, the file need not be read to check `digest`
     digest: str | None  # of the file's bytes; None if it could not be read
     verdict: Answer | None  # None hands the clip back to the detector
-    segments: tuple[Stretch, ...] | None = None  # in the file's time; None keeps the detector's
+    segments: tuple[Stretch, ...] | None = None  # in the file's time; a multi clip always has them
     sample: str | None = None  # the random sample that brought the clip up, if one did
     number: int | None = None  # rises with time
 

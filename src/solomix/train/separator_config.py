@@ -12,8 +12,8 @@ MODELS, SIZES = ("resunet", "tdcn"), ("small", "paper")
 MIXER_KEYS = [each.name for each in fields(MixOptions) if each.name != "seed"]
 SOURCE_KEYS = ["judge", "background", "split", "workers"]
 
-QUERIED = {"loss": "snr", "seconds": 2.0}
-UNQUERIED = {"loss": "mixit", "seconds": 2.0}
+QUERIED = {"loss": "snr", "seconds": 2.0, "speed_change": 0.25}
+UNQUERIED = {"loss": "mixit", "seconds": 2.0, "batch_size": 16}
 PAPER = {
     "steps": 200_000,
     "batch_size": 18,
@@ -32,7 +32,7 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("tdcn", "paper"): PAPER
     | {"loss": "mixit", "seconds": 5.0, "optimiser": "adam", "learning_rate": 1e-4, "schedule": "halving"},
 }
-SMALL_OWN_MODULE = {"optimiser": "adam", "learning_rate": 1e-3}
+SMALL_OWN_MODULE: dict[str, Any] = {"optimiser": "adam", "learning_rate": 1e-3}
 
 # The type, the least and the most.
 LIMITS: dict[str, tuple[type, float, float]] = {
@@ -43,6 +43,7 @@ LIMITS: dict[str, tuple[type, float, float]] = {
     "weight_decay": (float, 0, 10),
     "average_decay": (float, 0, 0.99999),
     "max_gradient_norm": (float, 0, math.inf),
+    "speed_change": (float, 0, 1),
     "sparsity_weight": (float, 0, 1_000),
     "sparsity_from_step": (int, 0, 10**9),
     "validate_every": (int, 1, 10**9),
@@ -74,6 +75,7 @@ class SeparatorConfig:
     schedule: str = "cosine"
     average_decay: float = 0.99
     max_gradient_norm: float = 2.0
+    speed_change: float = 0.0
     sparsity_weight: float = 0.0
     sparsity_from_step: int = 0
     precision: str = "auto"

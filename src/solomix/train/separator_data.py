@@ -60,7 +60,8 @@ def separator_clips(
         parts = assign_splits(clips, {"train": 1 - share, "validation": share}, seed)
         clips = clips.with_columns(is_validation=parts == "validation")
         sides = [clips.filter(is_event, is_validation=side) for side in (False, True)]
-        if all(min(side.n_unique(kinds), side.n_unique("recording")) > 1 for side in sides):
+        keeps_a_bed = not background or clips.filter(is_validation=False)["is_background"].any()
+        if keeps_a_bed and all(min(side.n_unique(kinds), side.n_unique("recording")) > 1 for side in sides):
             return clips
     raise SolomixError(
         f"{named} has {count} recording(s) to train on. Training and validation each need two kinds of sound "
@@ -90,7 +91,8 @@ class SeparatorData:
         # Whatever levels a model trains on, it is validated on pairs at 0 dB.
         kept = ("seconds", "rate_hz", "measure", "base_dbfs", "allow_same_label")
         held_out = clips.filter(is_validation=True, is_background=False)
-        pairs = {name: options[name] for name in kept} | {"strategy": "random", "gamma_db": 0}
+        pairs = {name: options[name] for name in kept}
+        pairs.update(strategy="random", gamma_db=0)
         self.validation = Mixer(sources, clips=held_out, workers=mixer_arguments.get("workers"), **pairs)
         for mixer in (self.training, self.validation) if encoder else ():
             if not descriptions_of(mixer.clips.filter(is_background=False)).list.len().sum():

@@ -51,7 +51,10 @@ class SeparatorTask:
         )
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
-        outputs, config = outputs_of(model, batch.mixture, batch.query), self.config
+        config = self.config
+        if config.speed_change:
+            batch = _at_speed(batch, (1 + config.speed_change) ** (2 * torch.rand(()).item() - 1))
+        outputs = outputs_of(model, batch.mixture, batch.query)
         if config.loss == "l1":
             return (outputs[:, 0] - batch.target).abs().mean()
         if config.loss == "snr":
@@ -91,6 +94,13 @@ class SeparatorTask:
                 f"{count} outputs have too many assignments to try. Set loss = 'efficient_mixit'."
             )
         return is_efficient
+
+
+def _at_speed(batch: Batch, speed: float) -> Batch:
+    """Play a whole batch faster or slower, so that a small corpus is not learned by heart."""
+    audio = torch.stack([batch.mixture, batch.target, batch.base])
+    mixture, target, base = nn.functional.interpolate(audio, round(audio.shape[2] / speed), mode="linear")
+    return batch._replace(mixture=mixture, target=target, base=base)
 
 
 def _references(batch: Batch) -> Tensor:

@@ -2,16 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import Body, FastAPI, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from solomix.audio.spectrogram import RATE_HZ
 from solomix.curation.precision import offer
 from solomix.curation.review import MIN_SEGMENT_S, Order, Review, Shown
 from solomix.store.decisions import Answer, Stretch
-from solomix.web.media import audio_response, spectrogram_response
-from solomix.web.review_clips import PLAYED_RATE_HZ, brief, details, part_audio
+from solomix.web.review_clips import PLAYED_RATE_HZ, brief, details, part_media
 from solomix.web.server import make_app, page_response
 
 MAX_CLASSES_LISTED = 1000  # in a flat folder, every file is a class
@@ -29,6 +27,7 @@ class Decided(BaseModel):
     verdict: Answer | None
     segments: list[Segment] | None = None
     in_sample: bool = False
+    revision: int | None = None
 
 
 def review_app(review: Review) -> FastAPI:
@@ -39,7 +38,7 @@ def review_app(review: Review) -> FastAPI:
     @app.get("/")
     def page(request: Request) -> Response:
         values = {"name": review.folder.name, "classes": listed, "min_segment_s": MIN_SEGMENT_S}
-        return page_response(request, "review.html", **values)
+        return page_response(request, "review.html", rate_hz=PLAYED_RATE_HZ, **values)
 
     @app.get("/api/queue")
     def queue(
@@ -58,24 +57,22 @@ def review_app(review: Review) -> FastAPI:
     def clip(row: int) -> dict[str, Any]:
         return details(review, row)
 
-    @app.get("/api/clips/{row}/{part}/sound")
-    def sound(request: Request, row: int, part: int) -> Response:
-        return audio_response(request, part_audio(review, row, part, PLAYED_RATE_HZ), PLAYED_RATE_HZ)
-
-    @app.get("/api/clips/{row}/{part}/picture")
-    def picture(row: int, part: int) -> Response:
-        return spectrogram_response(part_audio(review, row, part, RATE_HZ))
+    @app.get("/api/clips/{row}/{part}")
+    def media(row: int, part: int) -> Response:
+        """The samples and then the picture, in one reply so that the file is decoded once."""
+        samples, jpeg = part_media(review, row, part)
+        headers = {"Samples": str(len(samples))}
+        return Response(samples.tobytes() + jpeg, 200, headers, "application/octet-stream")
 
     @app.post("/api/decisions")
     def decide(made: Decided) -> dict[str, Any]:
         segments = None if made.segments is None else [Stretch(**dict(each)) for each in made.segments]
-        return details(
-            review, review.decide(made.clip_id, made.digest, made.verdict, segments, made.in_sample)
-        )
+        row = review.decide(made.clip_id, made.digest, made.verdict, segments, made.in_sample, made.revision)
+        return details(review, row)
 
     @app.post("/api/undo")
-    def undo() -> dict[str, Any] | None:
-        return None if (row := review.undo()) is None else details(review, row)
+    def undo(clip_id: Annotated[str | None, Body(embed=True)] = None) -> dict[str, Any] | None:
+        return None if (row := review.undo(clip_id)) is None else details(review, row)
 
     @app.get("/api/progress")
     def progress(goal: Annotated[float, Query(gt=0, le=1)] = 0.9) -> dict[str, Any]:

@@ -4,14 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
+import soxr
 
 from solomix.audio.decode import DecodeError, read_audio
+from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.stamps import file_stamp
 from solomix.curation.review import Review
 from solomix.errors import SolomixError
 from solomix.models.detector_input import FRAME_S
 from solomix.store.decisions import file_digest
-from solomix.web.pages import listening_gain
+from solomix.web.pages import listening_gain, spectrogram_jpeg
 
 PLAYED_RATE_HZ = 48_000  # the ear gets all that the file has, not the detector's 16 kHz
 MAX_PART_S = 31.0
@@ -32,6 +34,7 @@ def details(review: Review, row: int) -> dict[str, Any]:
     return brief(review, row) | {
         **{name: clip[name] for name in ("labels", "captions", "duration_s")},
         "digest": file_digest(clip["path"], file_stamp(clip["path"])),
+        "revision": review.revision(clip["clip_id"]),
         "segments": [segment._asdict() for segment in review.segments(row)],
         "frame_s": FRAME_S,
         "p_frames": [None if math.isnan(chance) else round(chance, 2) for chance in p_frames.tolist()],
@@ -41,20 +44,23 @@ def details(review: Review, row: int) -> dict[str, Any]:
     }
 
 
-def part_audio(review: Review, row: int, part: int, rate_hz: int) -> np.ndarray:
-    """At a comfortable level."""
+def part_media(review: Review, row: int, part: int) -> tuple[np.ndarray, bytes]:
+    """16-bit samples at a comfortable level, and their spectrogram as a JPEG."""
     clip = review.clip(row)
     parts, part_s = _parts(clip)
     if not 0 <= part < parts:
         raise SolomixError(f"{clip['clip_id']} has no part {part}. Reload the page.")
     start_s = clip["offset_s"] + part * part_s
-    audio = read_audio(clip["path"], rate_hz, start_s, start_s + part_s)
+    audio = read_audio(clip["path"], PLAYED_RATE_HZ, start_s, start_s + part_s)
     # A file of another size may go on past what is played here. A stamp starts with the size.
     size = file_stamp(clip["path"]).partition("|")[0]
     if not len(audio) or not (clip["stamp"] or "").startswith(f"{size}|"):
         raise DecodeError(clip["path"], "has changed since it was scored; run `solomix curate` again")
     # The hush between a long recording's sounds must not be turned up into one.
-    return audio * min(listening_gain(audio), MAX_PART_GAIN if parts > 1 else math.inf)
+    audio *= min(listening_gain(audio), MAX_PART_GAIN if parts > 1 else math.inf)
+    return (audio * 32767).round().astype("<i2"), spectrogram_jpeg(
+        soxr.resample(audio, PLAYED_RATE_HZ, RATE_HZ)
+    )
 
 
 def _parts(clip: dict[str, Any]) -> tuple[int, float]:

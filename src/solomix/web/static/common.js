@@ -1,4 +1,4 @@
-// What the review page and the listening test share: requests, a player and keys.
+// What the review page and the listening test share: requests and keys.
 
 /** A new element. Strings among `children` stay text. */
 export function element(tag, properties = {}, ...children) {
@@ -12,7 +12,8 @@ export function showFailure(message = "") {
   Object.assign(document.getElementById("failure"), { textContent: message, hidden: !message });
 }
 
-async function fetched(address, options) {
+/** A response that is OK, or an error with a readable message. */
+export async function fetched(address, options) {
   let response;
   try {
     response = await fetch(address, options);
@@ -26,7 +27,7 @@ async function fetched(address, options) {
 
 /**
  * GET JSON or, given `body`, POST it. A failure shows in the banner and is thrown, with its `status` if the
- * server answered. Only a save that succeeds clears the banner.
+ * server answered. Only a save replaces or clears what the banner says.
  */
 export async function request(address, body) {
   const isSave = body !== undefined;
@@ -36,96 +37,9 @@ export async function request(address, body) {
     if (isSave) showFailure();
     return answer;
   } catch (error) {
-    showFailure(`${isSave ? "Not saved. " : ""}${error.message}`);
+    if (isSave) showFailure(`Not saved. ${error.message}`);
+    else if (document.getElementById("failure").hidden) showFailure(error.message);
     throw error;
-  }
-}
-
-/**
- * Fetch and decode a sound and its picture ahead of need, for `Player.show`. Rejects with a readable message.
- * Call the result's `release` when it will not be shown again.
- */
-export async function prepare(soundAddress, pictureAddress) {
-  const blobs = await Promise.all([soundAddress, pictureAddress].map(async (each) => (await fetched(each)).blob()));
-  const addresses = blobs.map((blob) => URL.createObjectURL(blob));
-  const audio = element("audio", { preload: "auto", src: addresses[0] });
-  const picture = element("img", { alt: "Spectrogram", draggable: false, src: addresses[1] });
-  const playable = new Promise((resolve, reject) => {
-    audio.oncanplay = resolve;
-    audio.onerror = () => reject(new Error("This browser cannot play the sound."));
-  });
-  await Promise.all([playable, picture.decode()]);
-  const release = () => {
-    audio.removeAttribute("src");
-    audio.load();
-    addresses.forEach((address) => URL.revokeObjectURL(address));
-  };
-  return { audio, picture, release };
-}
-
-/**
- * A spectrogram that plays, made inside `box`. A click plays from that point.
- * It emits "change" when it starts, stops or moves, and "ended".
- */
-export class Player extends EventTarget {
-  #audio = element("audio");
-  #picture = null;
-  #untilS = Infinity;
-  #frame = 0;
-
-  constructor(box) {
-    super();
-    this.box = box;
-    this.playhead = element("div", { className: "playhead" });
-    box.classList.add("player");
-    box.prepend(this.playhead);
-    box.addEventListener("click", ({ clientX }) => this.play(this.timeAt(clientX)));
-  }
-
-  get timeS() { return this.#audio.currentTime; }
-  get durationS() { return this.#audio.duration || 0; }
-  get hasEnded() { return this.#audio.ended; }
-  get isPlaying() { return !this.#audio.paused; }
-
-  /** Show what `prepare` made, from its start, or with null show nothing. */
-  show(prepared) {
-    this.pause();
-    this.#picture?.remove();
-    const audio = prepared?.audio ?? element("audio");
-    [this.#audio, this.#picture, this.#untilS] = [audio, prepared?.picture, Infinity];
-    if (this.#picture) this.box.prepend(this.#picture);
-    if (audio.currentTime) audio.currentTime = 0;
-    audio.onplay = audio.onpause = audio.onseeking = audio.ontimeupdate = () => this.#follow();
-    audio.onended = () => audio === this.#audio && this.dispatchEvent(new Event("ended"));
-    this.#follow();
-  }
-
-  /** Play from `fromS`, or from the playhead, and stop at `untilS`. */
-  play(fromS, untilS = Infinity) {
-    this.#untilS = untilS;
-    if (fromS !== undefined) this.seek(fromS);
-    this.#audio.play().catch(() => {}); // browsers refuse until the page's first key or click
-  }
-
-  pause() { this.#audio.pause(); }
-  toggle() { this.isPlaying ? this.pause() : this.play(); }
-  seek(timeS) { this.#audio.currentTime = Math.min(Math.max(timeS, 0), this.durationS); }
-
-  timeAt(clientX) {
-    const { left, width } = this.box.getBoundingClientRect();
-    return this.durationS * Math.min(Math.max((clientX - left) / width, 0), 1);
-  }
-
-  #follow() {
-    cancelAnimationFrame(this.#frame);
-    if (this.timeS >= this.#untilS) {
-      this.#untilS = Infinity;
-      this.pause();
-    }
-    this.playhead.style.translate = `${(100 * this.timeS) / (this.durationS || 1)}%`; // needs no layout
-    this.box.classList.toggle("playing", this.isPlaying);
-    this.dispatchEvent(new Event("change"));
-    if (this.isPlaying) this.#frame = requestAnimationFrame(() => this.#follow());
   }
 }
 

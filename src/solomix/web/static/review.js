@@ -1,5 +1,6 @@
 // The review page: a queue of clips, the one on the stage, and the keys that decide it.
-import { Player, bindKeys, element, prepare, request, showFailure } from "./common.js";
+import { bindKeys, element, request, showFailure } from "./common.js";
+import { Player, prepare } from "./review_player.js";
 import { count, showProgress } from "./review_progress.js";
 import { Timeline, clock } from "./review_timeline.js";
 
@@ -14,6 +15,7 @@ let position = 0; // past the end when all is done
 let clip = null, part = 0, isHeard = false;
 let isSampling = false, drawn = new Set(); // an undo can bring up a clip that the sample did not draw
 const briefs = new Map(), clips = new Map(), media = new Map();
+const decidedHere = []; // clips' ids, so that an undo leaves another tab's work alone
 
 // Actions take turns, so that each sees the last one's result.
 let lastAction = Promise.resolve(), turning = 0;
@@ -30,25 +32,17 @@ function act(action, changesClip = true) {
 }
 
 /** The promise under `key`, made if need be. The least recently used are let go, and so are failures. */
-function held(cache, key, make, release = () => {}) {
+function held(cache, key, make) {
   const promise = cache.get(key) ?? make();
   cache.delete(key);
   cache.set(key, promise);
   promise.catch(() => cache.get(key) === promise && cache.delete(key));
-  if (cache.size > MAX_HELD) {
-    const [oldest, stale] = cache.entries().next().value;
-    cache.delete(oldest);
-    stale.then(release, () => {});
-  }
+  if (cache.size > MAX_HELD) cache.delete(cache.keys().next().value);
   return promise;
 }
 
 const clipAt = (row) => held(clips, row, () => request(`api/clips/${row}`));
-const mediaOf = ({ row, digest }, which) => held(
-  media, `${row}/${which}/${digest}`,
-  () => prepare(`api/clips/${row}/${which}/sound`, `api/clips/${row}/${which}/picture`),
-  ({ release }) => release(),
-);
+const mediaOf = ({ row, digest }, which) => held(media, `${row}/${which}/${digest}`, () => prepare(`api/clips/${row}/${which}`));
 
 async function loadQueue() {
   const { order, label, verdict, shown } = filters;
@@ -61,6 +55,7 @@ async function loadQueue() {
   }
   history.replaceState(null, "", `?${query}`);
   queue = await request(`api/queue?${query}`);
+  for (const cache of [briefs, clips]) cache.clear(); // another tab may have decided since
   isSampling = wantsSample;
   drawn = new Set(isSampling ? queue : []);
   await goTo(0);
@@ -161,9 +156,15 @@ function remember(saved, news) {
   byId("last").textContent = news;
 }
 
-async function save({ row, clip_id, digest }, verdict, segments, news) {
-  const saved = await request("api/decisions", { clip_id, digest, verdict, segments, in_sample: drawn.has(row) });
-  remember(saved, `${clip_id}: ${news}`);
+async function save({ row, clip_id, digest, revision }, verdict, segments, news) {
+  const decision = { clip_id, digest, revision, verdict, segments, in_sample: drawn.has(row) };
+  try {
+    remember(await request("api/decisions", decision), `${clip_id}: ${news}`);
+    decidedHere.push(clip_id);
+  } catch (error) {
+    if (error.status) remember(await request(`api/clips/${row}`), `${clip_id}: not saved`);
+    throw error;
+  }
 }
 
 function decide(verdict) {
@@ -182,12 +183,17 @@ function decide(verdict) {
 }
 
 /** Save without moving on. If that fails, the page goes back to what is on disk. */
-let amending = 0;
+let amending = 0, failedAmends = 0;
 function amend(which, verdict, segments, news) {
+  const failedBefore = failedAmends;
   amending++;
   act(async () => {
     try {
-      if (clip?.row === which.row) await save(which, verdict, segments, news);
+      // A change that builds on one that failed is not saved either.
+      if (clip?.row === which.row && failedAmends === failedBefore) await save(clip, verdict, segments, news);
+    } catch (error) {
+      failedAmends++;
+      throw error;
     } finally {
       if (!--amending && clip) drawClip();
     }
@@ -201,7 +207,8 @@ function saveSegments(which, segments) {
 }
 
 async function undo() {
-  const undone = await request("api/undo", {});
+  const undone = await request("api/undo", { clip_id: decidedHere.at(-1) });
+  decidedHere.pop();
   if (!undone) return void (byId("last").textContent = "There is nothing to undo");
   remember(undone, `${undone.clip_id}: undone, now ${undone.review ?? "not reviewed"}`);
   if (undone.row === clip?.row) {
@@ -274,7 +281,8 @@ autoplay.onchange = () => {
   autoplay.blur();
 };
 player.addEventListener("change", drawTransport);
-player.addEventListener("ended", () => autoplay.checked && !turning && clip?.parts > part + 1 && stepPart(1));
+// Turning the page under a half-typed label would make keys of its other letters.
+player.addEventListener("ended", () => autoplay.checked && !turning && !timeline.isEditing && stepPart(1));
 
 for (const [name, value] of new URLSearchParams(location.search)) {
   const filter = filters.namedItem(name);

@@ -4,9 +4,16 @@ import { element, request } from "./common.js";
 const byId = (id) => document.getElementById(id);
 const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (number) => number.toLocaleString("en");
-let latest = 0;
+const LULL_MS = 200;
+let latest = 0, timer = 0;
 
-export async function showProgress(isSampling) {
+/** It waits for a lull in the keys, so that the server works on the next clip first. */
+export function showProgress(isSampling) {
+  clearTimeout(timer);
+  timer = setTimeout(drawProgress, LULL_MS, isSampling);
+}
+
+async function drawProgress(isSampling) {
   const input = byId("goal"), asked = ++latest;
   const goal = (input.value && input.checkValidity() ? input.value : input.defaultValue) / 100;
   const progress = await request(`api/progress?goal=${goal}`).catch(() => null);

@@ -49,9 +49,12 @@ export class Timeline {
   }
 
   get timeS() { return this.#fromS + this.player.timeS; }
+  get isEditing() { return Boolean(this.#lane.onpointermove) || this.#form.contains(document.activeElement); }
 
   show(clip, part) {
     const isSame = clip.row === this.#clip?.row && part * clip.part_s === this.#fromS;
+    if (isSame && this.#lane.onpointermove) return; // an earlier change was saved in the middle of a drag
+    this.#lane.onpointermove = this.#lane.onlostpointercapture = null;
     const selectedS = isSame && this.#selected ? this.#selected.start_s : NaN;
     this.#clip = clip;
     this.#fromS = part * clip.part_s;

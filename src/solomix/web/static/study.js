@@ -1,5 +1,5 @@
 // The voter's page: join, hear each item, vote.
-import { bindKeys, request, showFailure } from "./common.js";
+import { bindKeys, fetched, request, showFailure } from "./common.js";
 import { Player } from "./study_player.js";
 
 const CODE_LETTERS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ";
@@ -57,11 +57,7 @@ function firstUnvoted() {
 }
 
 function mediaOf(at) {
-  const get = async (side, suffix) => {
-    const response = await fetch(`${address(at)}/${side}.${suffix}`);
-    if (!response.ok) throw new Error((await response.json()).error);
-    return response.blob();
-  };
+  const get = async (side, suffix) => (await fetched(`${address(at)}/${side}.${suffix}`)).blob();
   const load = async (side) => {
     const [sound, picture] = await Promise.all([get(side, "wav"), get(side, "jpg")]);
     return { picture, buffer: await player.context.decodeAudioData(await sound.arrayBuffer()) };
