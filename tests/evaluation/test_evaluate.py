@@ -106,6 +106,26 @@ def test_outputs_without_a_query_are_assigned_to_the_stems(varied, tmp_path, pat
     assert "best assignment" in scores.notes[0]
 
 
+@pytest.mark.parametrize("pattern", ["{name}/{query}.wav", "{name}_{query}.wav"])
+def test_of_answers_to_several_queries_the_bases_is_scored(pairs, tmp_path, pattern):
+    for (name, stems), captions in zip(stems_of(pairs), pairs.table["captions"], strict=True):
+        for query, stem in zip(captions, stems[::-1], strict=True):  # each answer is the wrong sound
+            save(last := tmp_path / "out" / pattern.format(name=name, query=query), stem, subtype="FLOAT")
+    scores = score(tmp_path / "out", pairs.folder)
+    assert scores.settings["takes_query"] and means(scores)["SI-SDRi"] < -10
+    last.with_stem(last.stem.replace(captions[1], captions[0])).unlink()
+    with pytest.raises(solomix.SolomixError, match=f"000011.wav has 0 for its query, '{captions[0]}'"):
+        score(tmp_path / "out", pairs.folder)
+
+
+def test_numbered_outputs_are_not_answers_to_labels_that_are_numbers(tmp_path):
+    for label in (0, 1):
+        save(tmp_path / "digits" / str(label) / "take.wav", tone(300 + 700 * label, 0.5))
+    digits = solomix.mix(tmp_path / "digits", tmp_path / "set", 2, seconds=0.5, strategy="random", workers=1)
+    outputs = write_outputs(tmp_path / "out", digits, lambda stems: stems, "{name}/{number}.wav")
+    assert means(score(outputs, digits.folder))["SI-SDR"] == 80
+
+
 def test_dropping_a_source_is_free_in_fuss_but_not_here(pairs, tmp_path):
     outputs = write_outputs(tmp_path / "out", pairs, lambda stems: stems * [[1], [0]], "{name}/{number}.wav")
     scores = score(outputs, pairs.folder)

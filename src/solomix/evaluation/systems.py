@@ -1,7 +1,6 @@
 """What is scored: a model that is run on each mixture, or a folder of another system's outputs."""
 
 import os
-import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
@@ -14,6 +13,13 @@ from solomix.corpus.stamps import file_stamp
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.evaluation.benchmarks import Benchmark, Case
+from solomix.evaluation.output_files import (
+    are_one_systems,
+    is_named_after,
+    is_output_folder,
+    possible_names,
+    query_name,
+)
 
 LENGTH_SLACK_S = 0.1  # a system may lose or add a frame at the end
 
@@ -30,7 +36,7 @@ class System(Protocol):
 
 def open_system(model: Any, benchmark: Benchmark, **loading: Any) -> System:
     """`model` and `loading` are as for `load_separator`, unless `model` is a folder of outputs."""
-    if isinstance(model, Path) and model.is_dir() and not any(model.glob("*.safetensors")):
+    if isinstance(model, Path) and is_output_folder(model):
         return OutputFolder(model, benchmark)
     return Model(model, benchmark, loading)
 
@@ -59,7 +65,7 @@ class OutputFolder:
 
     def __init__(self, folder: Path, benchmark: Benchmark) -> None:
         self.rate_hz = benchmark.rate_hz
-        self.files = _files_by_mixture(folder, benchmark)
+        self.files = _for_the_queries(_files_by_mixture(folder, benchmark), folder, benchmark)
         self.takes_query = all(len(files) == 1 for files in self.files.values())
 
     def stamp(self, case: Case) -> str:
@@ -85,7 +91,7 @@ def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[str, list[str]
     files, strays = defaultdict(list), []
     for file in sorted(list_audio(folder, ()).audio_files):
         path = PurePosixPath(os.path.relpath(file, folder))
-        name = next((name for name in _possible_names(path) if name in mixtures), None)
+        name = next((name for name in possible_names(path) if name in mixtures), None)
         # Separating a whole set separates its stems too, and those outputs would give the answer away.
         if name is None or _is_output_for_a_stem(path, name, stem_names):
             strays.append(file)
@@ -107,14 +113,32 @@ def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[str, list[str]
     return files
 
 
-def _possible_names(path: PurePosixPath) -> list[str]:
-    """Its folder's name, then its own, cut shorter and shorter at the marks that part words."""
-    marks = [mark.start() for mark in re.finditer(r"[-_. ]", path.stem)]
-    return [path.parent.name, path.stem, *(path.stem[:end] for end in reversed(marks))]
+def _for_the_queries(files: dict[str, list[str]], folder: Path, benchmark: Benchmark) -> dict[str, list[str]]:
+    """Of answers to several queries, each mixture's own. Assigning them would hide a wrong answer."""
+    if all(len(outputs) == 1 for outputs in files.values()):
+        return files
+    named = {case.mixture: _named_after_query(case, files[case.mixture]) for case in benchmark.cases}
+    if not any(named.values()):
+        return files
+    for case in benchmark.cases:
+        if len(named[case.mixture]) != 1:
+            raise SolomixError(
+                f"Outputs in {folder} are named after queries, but {case.mixture} has "
+                f"{len(named[case.mixture])} for its query, {case.query!r}, and needs one. Separate it with "
+                "that query, or number the outputs of a system that takes none: 1.wav, 2.wav."
+            )
+    return named
+
+
+def _named_after_query(case: Case, files: list[str]) -> list[str]:
+    query, name = case.query or "", PurePosixPath(case.mixture).stem
+    if not any(map(str.isalpha, query_name(query))):  # 1.wav is an output's number, even if a label is "1"
+        return []
+    return [file for file in files if is_named_after(query, PurePosixPath(file).stem.removeprefix(name))]
 
 
 def _is_output_for_a_stem(path: PurePosixPath, mixture_name: str, stem_names: set[str]) -> bool:
-    return path.parent.name != mixture_name and not stem_names.isdisjoint(_possible_names(path))
+    return path.parent.name != mixture_name and not stem_names.isdisjoint(possible_names(path))
 
 
 def _check_not_the_stems(folder: Path, benchmark: Benchmark) -> None:
@@ -127,12 +151,7 @@ def _check_not_the_stems(folder: Path, benchmark: Benchmark) -> None:
 
 def _check_one_system(name: str, files: list[str]) -> None:
     """Taking two systems' answers as one system's outputs would let the assignment choose between them."""
-    paths = [PurePosixPath(file) for file in files]
-    if (
-        len({path.parent for path in paths}) > 1
-        or len({path.stem for path in paths}) < len(paths)
-        or (len(paths) > 1 and any(path.stem == name for path in paths))
-    ):
+    if not are_one_systems(name, list(map(PurePosixPath, files))):
         raise SolomixError(
             f"It is unclear which of these are one system's outputs for {name}: {some_of(files)}. "
             f"Keep one {name}.wav, or put all of its outputs, under different names, in one folder {name}/."
