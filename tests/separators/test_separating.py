@@ -1,4 +1,5 @@
 import itertools
+import runpy
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,18 @@ from sounds import RATE, band_db, save, silence, tone
 import solomix
 from solomix.errors import SolomixError
 from solomix.models.separator import Separator, load_separator
+
+GAIN_MODULE = """
+import torch
+
+class Gain(torch.nn.Module):
+    def __init__(self, gain):
+        super().__init__()
+        self.gain, self.steps = gain, [lambda audio: audio]
+
+    def forward(self, mixture):
+        return {sign}self.gain * mixture
+"""
 
 
 class Identity(torch.nn.Module):
@@ -98,6 +111,35 @@ def test_the_digest_follows_the_weights():
     assert load_separator(network).digest != before
 
 
+def test_the_digest_follows_a_bare_modules_settings_and_code(tmp_path):
+    def digest(gain, sign):
+        (path := tmp_path / f"{next(count)}.py").write_text(GAIN_MODULE.format(sign=sign))
+        return load_separator(runpy.run_path(str(path))["Gain"](gain)).digest
+
+    count = itertools.count()
+    assert digest(1.0, "+") == digest(1.0, "+")
+    assert len({digest(1.0, "+"), digest(0.5, "+"), digest(1.0, "-")}) == 3
+
+
+def test_a_full_disk_is_named_and_leaves_nothing_behind(tmp_path):
+    resource, audio = pytest.importorskip("resource"), save(tmp_path / "a.wav", noise(2_000_000))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (6_000_000, limits[1]))
+    try:
+        with pytest.raises(SolomixError, match=r"a\.wav cannot be written.*free space"):
+            solomix.separate(Identity(), audio, tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list((tmp_path / "out" / "a").iterdir())
+
+
+def test_only_its_own_drafts_are_cleared(tmp_path):
+    draft = f".{'0' * 32}.draft.wav"
+    own, foreign = (save(tmp_path / folder / draft, noise(9)) for folder in ("a", "mixtures"))
+    solomix.separate(Identity(), save(tmp_path / "a.wav", noise(99)), tmp_path)
+    assert foreign.exists() and not own.exists()
+
+
 def test_files_keep_their_rate_and_length_and_finished_ones_are_kept(tmp_path, word_encoder):
     audio, folder = noise(30_001), tmp_path / "in"
     save(folder / "a.wav", np.stack([audio, audio], 1), 44_100, "FLOAT")
@@ -126,6 +168,14 @@ def test_mistakes_are_named_and_nothing_is_replaced(tmp_path, word_encoder):
         ("takes no query", Identity(), good, "out", "dog"),
         ("Add a query", queried, good, "out", " "),
         ("the model gave the shape", torch.nn.ZeroPad1d(1), good, "out", None),
+        ("instance of torch.nn.Module", Identity, good, "out", None),
+        (
+            "as with TorchScript",
+            type("Opaque", (torch.nn.Module,), {"forward": torch.relu})(),
+            good,
+            "out",
+            None,
+        ),
         ("NaN", torch.nn.Threshold(9, np.nan), good, "out", None),
         ("(?s)bad.wav: is damaged.*other 1 file", Identity(), [tmp_path / "bad.wav", good], "out", None),
     ]:

@@ -1,7 +1,6 @@
 """Separate recordings with a trained model."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +14,7 @@ from solomix.corpus.sources import Sources, as_sources
 from solomix.corpus.stamps import file_stamp
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError
+from solomix.evaluation.output_files import query_name
 from solomix.store.atomic import atomic_path, remove_drafts
 from solomix.store.folders import exclusive, full_path
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from solomix.models.separator import Separator
 
 MAX_WAV_SAMPLES = 2**30 - 2**10  # past 4 GB, a WAV file must be RF64
-MAX_NAME_CHARACTERS = 60
 
 
 def separate(
@@ -49,9 +48,9 @@ def separate(
     jobs = _jobs(separator, queries)
     written, failures = [], []
     with exclusive(out):
-        remove_drafts(out)
         work = []
         for folder, path in folders.items():
+            remove_drafts(folder)  # elsewhere in `out`, another command may be writing
             for text, names in jobs.items():
                 origin = repr((separator.digest, text, file_stamp(str(path))))
                 tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
@@ -64,6 +63,11 @@ def separate(
                 written += results
             except DecodeError as error:
                 failures.append(str(error))
+            except soundfile.SoundFileError as error:
+                raise SolomixError(
+                    f"The results for {path} cannot be written to {results[0].parent}. "
+                    "Check the free space, then run again."
+                ) from error
     if failures := list(dict.fromkeys(failures)):
         others = f"\nThe other {len(folders) - len(failures):,} file(s) are separated." if written else ""
         raise SolomixError("\n".join(failures) + others)
@@ -109,9 +113,7 @@ def _jobs(separator: "Separator", queries: Sequence[str]) -> dict[str | None, li
         return {None: [str(number + 1) for number in range(separator.num_outputs)]}
     if not (queries and all(query.strip() for query in queries)):
         raise SolomixError("This model separates what a text asks for. Add a query, such as --query dog.")
-    names = [
-        "-".join(re.findall(r"\w+", query.lower()))[:MAX_NAME_CHARACTERS] or "query" for query in queries
-    ]
+    names = [query_name(query) or "query" for query in queries]
     if len(set(names)) < len(names):
         names = [f"{number + 1}.{name}" for number, name in enumerate(names)]
     return {query: [name] for query, name in zip(queries, names, strict=True)}

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -33,8 +34,8 @@ class Separator:
     `forward(mixture, query_embedding (batch, width)) -> (batch, samples)`. It hears `chunk_s` at a time at
     `rate_hz`. With a `level_dbfs`, each chunk is brought near that RMS level for it, and back afterwards.
 
-    `takes_query` says which kind it is, `digest` changes with its weights, and `card` is what a trained
-    model says of itself.
+    `takes_query` says which kind it is, `digest` changes with its weights (and with the settings and code of
+    a bare module), and `card` is what a trained model says of itself.
     """
 
     def __init__(
@@ -86,6 +87,8 @@ class Separator:
         settings = (RUNNING_VERSION, self.rate_hz, self.chunk_s, self.level_dbfs, encoder)
         digest = hashlib.sha256(repr((settings, user_modules.name_of(self.network))).encode())
         digest.update(separator_files.weights_as_bytes(self.network))
+        if not (self.card or type(self.network) in separator_files.NETWORKS.values()):
+            digest.update(user_modules.settings_and_code(self.network).encode())
         return digest.hexdigest()[:16]
 
     def _encode(self, query: str) -> torch.Tensor:
@@ -133,6 +136,10 @@ def load_separator(
         return location
     if isinstance(location, torch.nn.Module):
         return Separator(user_modules.build_module(location), text_encoder=text_encoder, device=device)
+    if not isinstance(location, str | os.PathLike):
+        raise SolomixError(
+            f"A model is a path or an instance of torch.nn.Module, not {location!r:.80}. Give one of those."
+        )
     path = full_path(location)
     if path.is_file() and path.name not in separator_files.FILES:
         released, own_encoder = audiosep.load_audiosep(path, needs_text=text_encoder is None)

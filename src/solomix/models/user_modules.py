@@ -3,8 +3,11 @@
 import copy
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable
+from contextlib import suppress
 
+import numpy as np
 from torch import Tensor, nn
 
 from solomix.errors import SolomixError
@@ -14,6 +17,7 @@ CONVENTION = (
     "A separator is forward(mixture) -> (batch, outputs, samples), "
     "or forward(mixture, query_embedding) -> (batch, samples)."
 )
+SETTING_TYPES = (int, float, str, tuple, list, dict, Tensor, np.ndarray)
 
 
 def build_module(module: UserModule) -> nn.Module:
@@ -45,7 +49,32 @@ def name_of(module: UserModule) -> str:
 
 
 def takes_query(network: nn.Module) -> bool:
-    return _required_arguments(network.forward) > 1
+    try:
+        return _required_arguments(network.forward) > 1
+    except ValueError as error:
+        raise SolomixError(
+            f"The arguments of {name_of(network)} cannot be read, as with TorchScript. "
+            f"Wrap it in a torch.nn.Module of your own. {CONVENTION}"
+        ) from error
+
+
+def settings_and_code(network: nn.Module) -> str:
+    """What shapes a module's outputs besides its weights, as far as that can be seen."""
+    settings = [
+        (name, key, value)
+        for name, part in network.named_modules()
+        for key, value in (vars(part) | dict(part.named_buffers(recurse=False))).items()
+        if not key.startswith("_") and isinstance(value, SETTING_TYPES)
+    ]
+    code = [_source(kind) for kind in dict.fromkeys(map(type, network.modules()))]
+    return re.sub(r" at 0x\w+", "", repr((settings, code)))  # addresses change from run to run
+
+
+def _source(kind: type[nn.Module]) -> str:
+    for code in () if kind.__module__.startswith("torch.") else (kind, kind.forward):
+        with suppress(OSError, TypeError):  # a notebook keeps the source of functions, but not of classes
+            return inspect.getsource(code)
+    return kind.__qualname__
 
 
 def outputs_of(network: nn.Module, mixture: Tensor, query: Tensor | None) -> Tensor:
