@@ -148,6 +148,7 @@ def test_sources_with_nothing_held_out_and_foreign_folders_are_refused(home, awk
         ("[arms.distance]", "[arms.distance]\nagainst = 'rnd'", "'rnd', but the arms are"),
         ("[arms.distance]", '[arms."../up"]', "short name"),
         ("[arms.distance]", "[arms.Twin]", "different names"),
+        ("[arms.distance]", "[arms.distance]\nsplit = 3", "split must be a name"),
         ("[0, 1]", "3", "seeds must be a list"),
         ("[0, 1]", "[1, 1]", "no repeats"),
         ("steps = 2", "", "steps must be"),

@@ -134,7 +134,7 @@ def test_a_background_is_mixed_in_from_its_training_split_alone(train, tmp_path,
 
 
 def test_a_finished_model_is_returned_at_once_and_never_replaced(
-    train, trained, tones, tmp_path, monkeypatch
+    train, trained, tones, tmp_path, monkeypatch, word_encoder
 ):
     monkeypatch.delattr(SeparatorTask, "__init__")
     same = {"steps": 60, "learning_rate": 0.03, "validate_every": 30}
@@ -142,6 +142,8 @@ def test_a_finished_model_is_returned_at_once_and_never_replaced(
     assert train(trained, **same, sources=moved) == json.loads((trained / "separator.json").read_text())
     with pytest.raises(SolomixError, match=r"gamma_db was 15\.0, not 5\.0"):
         train(trained, **same, gamma_db=5)
+    with pytest.raises(SolomixError, match="another text encoder"):
+        train(trained, **same, text_encoder=word_encoder(1))
     (moved / "dog0.wav").write_bytes((moved / "dog0.wav").read_bytes()[:-100])
     with pytest.raises(SolomixError, match="clips was"):
         train(trained, **same, sources=moved)
@@ -163,6 +165,21 @@ def test_a_users_module_is_imported_only_when_the_user_names_it(tones, tmp_path,
     assert sorted(path.name for path in (tmp_path / "parts" / "dog0").iterdir()) == ["1.wav", "2.wav"]
     with pytest.raises(SolomixError, match="do not fit"):
         load_separator("model", module=torch.nn.PReLU)
+
+
+def test_a_module_of_another_size_is_not_taken_for_the_trained_one(train, tmp_path):
+    class Filters(torch.nn.Conv1d):
+        def forward(self, mixture):
+            return super().forward(mixture[:, None])
+
+    short, long = (Filters(1, 2, taps, padding="same") for taps in (3, 5))
+    card = train(tmp_path, short, steps=1)
+    for is_finished in (True, False):
+        for path in () if is_finished else tmp_path.glob("separator.*"):
+            path.unlink()
+        with pytest.raises(SolomixError, match="weights of another network"):
+            train(tmp_path, long, steps=1)
+        assert train(tmp_path, short, steps=1) == card
 
 
 def test_a_users_queried_module_is_trained_as_a_copy_with_minilm(tones, tmp_path):
@@ -203,6 +220,11 @@ def test_a_model_refuses_another_text_encoder_a_newer_version_and_damage(trained
         ({"network": {"depth": 3}}, "no setting 'depth'"),
         ({"network": {"bands": 17}}, "multiple of"),
         ({"model": "tdcn", "network": {"outputs": 17}}, "efficient_mixit"),
+        ({"split": 3}, "split must be a name"),
+        ({"workers": "two"}, "workers must be a whole number"),
+        ({"judge": 3}, "judge must be"),
+        ({"background": [3]}, "background must be"),
+        ({"impulse_responses": True}, "impulse_responses must be"),
         ({"split": "dev"}, "only held-out splits"),
         ({"split": "dev", "all_splits": True}, "at least 8 recordings"),
     ],

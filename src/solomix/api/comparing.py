@@ -26,11 +26,10 @@ from solomix.errors import SolomixError, needs_extra
 from solomix.evaluation.comparison import COMPARISON, COMPARISON_FILE, TEST_LEVELS, Comparison
 from solomix.evaluation.held_out import read_test_clips, unheard_clips
 from solomix.evaluation.scores import Scores
-from solomix.mixing.mixer import read_clips
 from solomix.mixing.options import checked_number
 from solomix.store.folders import exclusive, full_path
 from solomix.train.comparison_config import Arm, ComparisonConfig, read_comparison_config
-from solomix.train.sources import training_part
+from solomix.train.separator_clips import heard_clips
 from solomix.web.comparison_report import write_comparison_report
 
 TEST_CLIPS_FILE = "test-clips.parquet"
@@ -114,12 +113,9 @@ def _curated(arms: Sequence[Arm], out: Path) -> list[Arm]:
 
 
 def _training_clips(arm: Arm) -> pl.DataFrame:
-    """All that the arm may hear, in training or in validation, backgrounds included."""
+    option = arm.options.get
     with _blamed_on(arm):
-        clips = read_clips(arm.sources, arm.options.get("background", ()), arm.options.get("split"))
-        return (
-            clips if arm.options.get("all_splits") else training_part(clips, ", ".join(map(str, arm.sources)))
-        )
+        return heard_clips(arm.sources, option("background", ()), option("split"), bool(option("all_splits")))
 
 
 def _rehearse(arm: Arm, out: Path) -> None:

@@ -1,12 +1,13 @@
 """A trained separator on disk: its weights as safetensors, and a card that describes it."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import nn
 
@@ -98,6 +99,17 @@ def read_separator(folder: Path, module: UserModule | None) -> tuple[nn.Module, 
             f"The weights in {folder} do not fit the network. {fix or f'Restore its {CARD_FILE}.'}"
         ) from error
     return network, card
+
+
+def fits(network: nn.Module, folder: Path) -> bool:
+    """False if `folder` holds weights, finished or not, of other names or shapes than the network's."""
+    shapes = {name: list(tensor.shape) for name, tensor in network.state_dict().items()}
+    for name, prefix in ((WEIGHTS_FILE, ""), (CHECKPOINT_FILE, "model/")):
+        # Whatever goes on to read a damaged file says so.
+        with suppress(OSError, SafetensorError), safe_open(folder / name, "pt") as file:
+            keys = [key for key in file.keys() if key.startswith(prefix)]  # noqa: SIM118
+            return shapes == {key.removeprefix(prefix): file.get_slice(key).get_shape() for key in keys}
+    return True
 
 
 def text_encoder_of(card: dict[str, Any], location: Path) -> str:

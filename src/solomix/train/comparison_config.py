@@ -11,7 +11,7 @@ from solomix.evaluation.comparison import TEST_LEVELS
 from solomix.mixing.options import MixOptions, checked_number
 from solomix.store.folders import full_path
 from solomix.train.config_file import config_keys
-from solomix.train.separator_config import LIMITS, MIXER_KEYS
+from solomix.train.separator_config import LIMITS, MIXER_KEYS, check_source_keys
 
 # Steps and seeds are the same for every arm. The others would hide an arm's settings from this config.
 NOT_FOR_ARMS = ("steps", "seed", "seeds", "config", "out")
@@ -83,6 +83,7 @@ def _arm(name: str, keys: dict[str, Any], shared: tuple[Path, ...], folder: Path
     if not isinstance(curate := keys.get("curate", False), bool):
         raise ValueError(f"{name}: curate must be true or false")
     options = {key: value for key, value in keys.items() if key not in ("sources", "curate", "against")}
+    check_source_keys(options)
     if "background" in keys:
         options["background"] = list(map(str, _paths(keys, "background", folder)))
     return Arm(name, sources, curate, _with_full_paths(options, folder))

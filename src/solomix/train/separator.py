@@ -23,8 +23,9 @@ from solomix.models.user_modules import UserModule, build_module, name_of, takes
 from solomix.store.atomic import remove_drafts
 from solomix.store.folders import exclusive
 from solomix.train.loop import differences, fit, processes
+from solomix.train.separator_clips import clips_digest, separator_clips
 from solomix.train.separator_config import MODELS, SeparatorConfig, separator_config
-from solomix.train.separator_data import SeparatorData, clips_digest, separator_clips
+from solomix.train.separator_data import SeparatorData
 from solomix.train.separator_task import SeparatorTask
 
 LOGS_FOLDER = "logs"
@@ -48,8 +49,13 @@ def train_separator(
         "module": None if own_network is None else name_of(model),
         "clips": clips_digest(clips),
     }
+    if own_network is not None and not files.fits(own_network, out):
+        raise SolomixError(
+            f"{out} holds the weights of another network than {name_of(model)} as it now is. "
+            "Restore the module, or choose another --out."
+        )
     if (out / files.CARD_FILE).exists():
-        return _finished(out, settings)
+        return _finished(out, settings, encoder if config.text_encoder == files.OWN else None)
 
     world = processes()
     with ExitStack() as stack:
@@ -124,10 +130,12 @@ def _built_in(config: SeparatorConfig, arguments: dict[str, Any]) -> nn.Module:
         raise SolomixError(f"No network can be built with {config.network} ({error}). Correct it.") from error
 
 
-def _finished(out: Path, settings: dict[str, Any]) -> dict[str, Any]:
+def _finished(out: Path, settings: dict[str, Any], own_encoder: TextEncoder | None) -> dict[str, Any]:
     card = files.read_card(out)
     if changed := differences({name: card.get(name) for name in settings}, settings):
         raise SolomixError(f"{out} holds a model trained with {changed}. Choose another --out.")
+    if own_encoder is not None and not files.agrees(own_encoder, card["text_probe"]):
+        raise SolomixError(f"{out} holds a model trained with another text encoder. Choose another --out.")
     log.info(f"{out} is already trained.")
     return card
 

@@ -1,10 +1,12 @@
 """The settings of a separator's training: a preset, then a config's keys, then the caller's."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from os import PathLike
 from typing import Any
 
+from solomix.distance.judge import Judge
 from solomix.errors import SolomixError
 from solomix.mixing.options import MixOptions, checked_number
 
@@ -103,6 +105,7 @@ def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[
             f"Training has no setting {unknown[0]!r}. The model, its size and the seed are options of the "
             f"command. The settings are: {', '.join([*own, *MIXER_KEYS, *SOURCE_KEYS])}."
         )
+    check_source_keys(keys)
     keys = PRESETS[kind, size] | (SMALL_OWN_MODULE if model != kind and size == "small" else {}) | dict(keys)
     check_choice("loss", keys["loss"], LOSSES[kind])
     if kind == "tdcn":
@@ -111,6 +114,24 @@ def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[
     return SeparatorConfig(
         model, size, seed, mixing=mixing, **{name: keys[name] for name in own if name in keys}
     )
+
+
+def check_source_keys(keys: Mapping[str, Any]) -> None:
+    """These go on to readers that take their types on trust."""
+    kinds: dict[str, tuple[Any, str]] = {
+        "split": (str, "a name in quotes"),
+        "judge": (str | PathLike | Judge, "a name or a path"),
+        "impulse_responses": (str | PathLike, "a path"),
+        "background": (str | PathLike | Iterable, "a path, or a list of paths"),
+    }
+    for name, (kind, wanted) in kinds.items():
+        value = keys.get(name)
+        parts = value if isinstance(value, list) else []
+        is_right = isinstance(value, kind) and all(isinstance(part, str | PathLike) for part in parts)
+        if not (value is None or is_right):
+            raise SolomixError(f"{name} must be {wanted}, not {value!r}.")
+    if keys.get("workers") is not None:
+        checked_number("workers", keys["workers"], int, 1, 1_024)
 
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
