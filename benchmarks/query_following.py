@@ -25,7 +25,7 @@ def main(separator, mixtures):
             scores_db = si_sdr(torch.from_numpy(signals), base.expand(3, -1)).numpy()
             gains_db.append(scores_db[1:] - scores_db[0])
     own, other = np.transpose(gains_db)
-    print(f"SI-SDRi of the base: {own.mean():.1f} dB with its own query, {other.mean():.1f} dB with the other's.")
+    print(f"The base gains {own.mean():.1f} dB with its own query, and {other.mean():.1f} with the other's.")
     print(f"Its own query is the better in {np.mean(own > other):.0%} of {len(own):,} mixtures.")
 
 

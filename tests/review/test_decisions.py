@@ -129,13 +129,13 @@ def test_a_decision_follows_its_file_into_another_class_but_not_to_a_namesake(co
     assert "1 of the reviewed clips are now missing" in caplog.text and "has changed" not in caplog.text
 
 
-def test_a_decision_stays_with_its_stretch_when_the_id_is_given_to_another(corpus, tmp_path, reviewing):
+def test_a_decision_stays_with_its_stretch_of_a_file(corpus, tmp_path, reviewing):
     def curate(stretch):
-        (tmp_path / "list.csv").write_text(f"clip_id,path,start_s,end_s\nx,{corpus}/dog/c.wav,{stretch}")
+        (tmp_path / "list.csv").write_text(f"path,start_s,end_s\n{corpus}/dog/c.wav,{stretch}")
         return solomix.curate(tmp_path / "list.csv", tmp_path / "run", workers=1)
 
     with reviewing(curate("0,2").folder) as review:
-        review.mark("x", "single")
+        review.mark(review.clips["clip_id"].item(), "single")
     assert [curate(stretch).summary["single"] for stretch in ("2,4", "0,2")] == [0, 1]
 
 

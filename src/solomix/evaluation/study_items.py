@@ -52,7 +52,7 @@ class Item(NamedTuple):
             )
         if self.start_s and not len(audio):
             raise SolomixError(
-                f"{self.audio} ends before its start_s of {self.start_s:g}. Count from the start of that file."
+                f"{self.audio} ends before its start_s of {self.start_s:g}. Count from that file's start."
             )
         if levels.is_silent(audio):
             raise SolomixError(f"{self.audio} is silent. Correct its row of the items, or remove it.")

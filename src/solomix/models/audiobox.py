@@ -127,14 +127,16 @@ class Audiobox(nn.Module):
         return nn.functional.gelu(nn.functional.conv1d(audio[None, None], kernel, bias, stride))
 
 
-class _OneDnnLinear(nn.Module):
+class _OneDnnLinear(nn.Linear):
     """PyTorch's usual matrix product, from MKL, takes twice as long as oneDNN's on AMD processors."""
 
     def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
+        super().__init__(linear.in_features, linear.out_features, device="meta")
         self.weight, self.bias = linear.weight, linear.bias
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if torch.is_autocast_enabled("cpu"):  # oneDNN refuses bfloat16 where the processor lacks it
+            return super().forward(inputs)
         return nn.functional.linear(inputs.to_mkldnn(), self.weight, self.bias).to_dense()
 
 
