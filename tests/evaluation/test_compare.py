@@ -175,6 +175,13 @@ def test_the_shipped_configs_are_valid(name, arms, pairs):
         assert separator_config(model, model, keys.pop("size"), 0, keys).mixing.strategy in arm.name
 
 
+def test_the_tests_levels_follow_the_trainings_unless_it_has_its_own(tmp_path):
+    text = 'steps = 1\n[train]\njudge = "llm"\ngamma_db = 6\n[arms.a]\n[arms.b]\n[test]\ngamma_db = 9'
+    (tmp_path / "arms.toml").write_text(text)
+    plan = read_comparison_config(tmp_path / "arms.toml", [Path("corpus")], [], None)
+    assert plan.test.mix_options == {"judge": "llm", "gamma_db": 9}
+
+
 def test_a_model_scores_as_its_separated_files_do(done, tmp_path):
     model, mixtures = done.folder / "models" / "random" / "seed-0", done.folder / "mixtures" / "uniform"
     solomix.separate(load_separator(model, module="comparison_arms:TwoFilters"), mixtures, tmp_path / "out")

@@ -14,10 +14,15 @@ import numpy as np
 from solomix.corpus.readers.files import is_audio_name, list_audio, some_of
 from solomix.distance.words import has_meaning
 from solomix.errors import SolomixError
-from solomix.evaluation.output_files import are_one_systems, is_output_folder, possible_names
+from solomix.evaluation.output_files import (
+    are_one_systems,
+    is_named_after,
+    is_output_folder,
+    possible_names,
+    query_name,
+)
 from solomix.evaluation.study_items import Item, cut_alike, digest_of_files
 
-QUERY_NAME_CHARACTERS = 60  # where `solomix separate` cuts a file's name
 NO_QUERY = re.compile(r"est(imated?)?|pred(icted|iction)?|sep(arated)?|enhanced|result", re.IGNORECASE)
 
 
@@ -123,8 +128,7 @@ def _is_for_a_namesake(audio: Path, output: Output, folder: Path) -> bool:
 
 def _for_target(item: Item, outputs: list[Output]) -> list[Path]:
     """The file that is named after the target, or else all that are not named after another."""
-    wanted = _as_query(item.target)
-    named = [output for output in outputs if _as_query(re.sub(r"^\d+\.", "", output.tail)) == wanted]
+    named = [output for output in outputs if is_named_after(item.target, output.tail)]
     outputs = named or outputs
     files = [output.file for output in outputs]
     is_other = [
@@ -134,7 +138,7 @@ def _for_target(item: Item, outputs: list[Output]) -> list[Path]:
         raise SolomixError(
             f"{files[0].parent} has no output for the target '{item.target}', only "
             f"{some_of([file.name for file in files])}. Separate it with that query, or name the file "
-            f"{wanted}.wav. Number the outputs of a system that takes no query: 1.wav, 2.wav."
+            f"{query_name(item.target)}.wav. Number the outputs of a system with no query: 1.wav, 2.wav."
         )
     if len(named) > 1 or not are_one_systems(_name(item), files):
         raise SolomixError(
@@ -142,7 +146,3 @@ def _for_target(item: Item, outputs: list[Output]) -> list[Path]:
             "Keep one, or name it in the items' output column."
         )
     return files
-
-
-def _as_query(text: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:QUERY_NAME_CHARACTERS].rstrip("-")

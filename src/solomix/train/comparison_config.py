@@ -16,6 +16,7 @@ from solomix.train.separator_config import LIMITS, MIXER_KEYS, check_source_keys
 # Steps and seeds are the same for every arm. The others would hide an arm's settings from this config.
 NOT_FOR_ARMS = ("steps", "seed", "seeds", "config", "out")
 TEST_MIX_KEYS = ("seed", "judge", *(key for key in MIXER_KEYS if key not in ("strategy", "absent_share")))
+LEVEL_KEYS = ("judge", "gamma_db")  # the test takes these from [train], unless it has its own
 PATH_KEYS = ("judge", "text_encoder", "impulse_responses")  # the first two may be names instead
 
 
@@ -63,8 +64,9 @@ def read_comparison_config(
             ]
             if len(arms) < 2 or len({name.lower() for name in tables}) < len(arms):
                 raise ValueError("it needs two or more [arms.NAME] tables, with different names")
+            levels = {key: value for key, value in _table(keys, "train").items() if key in LEVEL_KEYS}
             test = _test_set(
-                _table(keys, "test"), tuple(test_sources), shared or arms[0].sources, path.parent
+                levels | _table(keys, "test"), tuple(test_sources), shared or arms[0].sources, path.parent
             )
             return ComparisonConfig(steps, seeds, arms, _pairs(tables, _table(keys, "train")), test)
         except SolomixError as error:
