@@ -126,6 +126,39 @@ def test_training_and_validation_share_no_recording(prepared):
     assert min(map(len, used)) > 8 and not used[0] & used[1]
 
 
+def test_synthetic_targets_meet_synthetic_events_from_the_given_index_on(prepared):
+    bank, clips, config = prepared
+    roles, origins = for_training(clips, config.data), clips["origin"].to_list()
+    plain, late = (
+        SoloSampler(bank, roles, 0, True),
+        SoloSampler(bank, roles, 0, True, first_synthetic_pair=50),
+    )
+    assert all(plain(index) == late(index) for index in range(50))
+    shares = []
+    for sampler in (plain, late):
+        pairs = [[origins[row] for row in sampler(index).source_rows[:2]] for index in range(50, 900)]
+        shares.append(np.mean([second != "real" for first, second in pairs if first != "real"]))
+    assert shares[0] < 0.3 and shares[1] > 0.55
+
+
+def test_scenes_hold_events_that_never_meet_the_target(prepared):
+    bank, clips, config = prepared
+    apart = []
+    for first_scene in (10**6, 0):
+        sampler = SoloSampler(bank, for_training(clips, config.data), 0, True, first_scene)
+        examples = [sampler(index) for index in range(200)]
+        sounding = [render(example.recipe, bank).stems != 0 for example in examples]
+        apart.append(
+            sum(
+                not (
+                    stems[np.equal(each.source_of_stem, 0)].any(0) & stems[each.source_of_stem.index(1)]
+                ).any()
+                for each, stems in zip(examples, sounding, strict=True)
+            )
+        )
+    assert apart[1] > apart[0] + 5
+
+
 def test_plain_examples_follow_the_papers_protocol(prepared):
     bank, clips, _ = prepared
     sampler, snr_db, counts = SoloSampler(bank, for_validation(clips), 0, augment=False), [], []

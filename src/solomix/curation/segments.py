@@ -10,9 +10,10 @@ from solomix.models.detector import Detector
 from solomix.models.detector_input import BANDS, FRAME_S, FRAME_SAMPLES, HOPS_PER_FRAME
 
 MIN_FRAMES = 13  # a second
-NO_OVERLAP_CHANCE = 0.6
+# A stretch bridges doubtful frames, but must start and end on sure ones, and be sure on the whole.
+INSIDE_CHANCE, EDGE_CHANCE, MEAN_CHANCE = 0.2, 0.7, 0.85
 SPLIT_BELOW_CHANCE = 0.5
-MAX_SPLITS = 1
+MAX_SPLITS = 2
 
 
 class Segment(NamedTuple):
@@ -37,22 +38,26 @@ def candidates(
     frames = power.reshape(-1, HOPS_PER_FRAME, BANDS)
     loudness = frames.sum(axis=(1, 2))
     sounding = levels.active_blocks(loudness)
+    can_be_edge = sounding & (p_frames >= EDGE_CHANCE)
 
     def tried(start: int, end: int, splits: int) -> Iterator[Segment]:
-        heard = start + np.flatnonzero(sounding[start:end])
-        if not len(heard) or heard[-1] + 1 - heard[0] < MIN_FRAMES:
+        edges = start + np.flatnonzero(can_be_edge[start:end])
+        if not len(edges) or edges[-1] + 1 - edges[0] < MIN_FRAMES:
             return
-        start, end = int(heard[0]), int(heard[-1]) + 1
-        is_everything = len(heard) == np.count_nonzero(sounding)
+        start, end = int(edges[0]), int(edges[-1]) + 1
+        is_everything = np.count_nonzero(sounding[start:end]) == np.count_nonzero(sounding)
         stretch = audio[start * FRAME_SAMPLES : end * FRAME_SAMPLES], frames[start:end].reshape(-1, BANDS)
-        chance = p_single if is_everything else detector(*stretch)[0]
-        yield Segment(start * FRAME_S, end * FRAME_S, chance)
-        if chance < SPLIT_BELOW_CHANCE and splits < MAX_SPLITS and end - start > MIN_FRAMES + 2:
+        chance, along_time = (p_single, p_frames[start:end]) if is_everything else detector(*stretch)
+        is_sure = along_time.mean() >= MEAN_CHANCE
+        if is_sure:
+            yield Segment(start * FRAME_S, end * FRAME_S, chance)
+        has_failed = chance < SPLIT_BELOW_CHANCE or not is_sure
+        if has_failed and splits < MAX_SPLITS and end - start > MIN_FRAMES + 2:
             cut = start + _change_point(frames[start:end].sum(axis=1))
             yield from tried(start, cut - 1, splits + 1)
             yield from tried(cut + 1, end, splits + 1)
 
-    for start, end in levels.runs(p_frames[allowed] >= NO_OVERLAP_CHANCE) + allowed.start:
+    for start, end in levels.runs(p_frames[allowed] >= INSIDE_CHANCE) + allowed.start:
         yield from tried(start, end, 0)
 
 

@@ -26,6 +26,7 @@ LONG_TARGET_RANGE_S = (10.0, 30.0)
 LONG_RUN, LONG_RUN_EVERY = 16, 1024
 SCENE_RANGE_S = (3.5, 9.0)
 SCENES_IN_TEN = 3
+SYNTHETIC_PAIR_CHANCE = 0.75
 # The paper's four conditions, as (interfering events, whether there is a background).
 CONDITIONS = ((1, False), (2, False), (0, True), (1, True))
 ENERGETIC_WINDOWS = 5
@@ -46,14 +47,29 @@ class SoloSampler:
     `as_background` and `as_noise_floor`. With `augment`, examples go past the paper's protocol: rooms,
     filters, speed, a faint noise floor, and second sources that come before or after the target.
     From index `first_scene` on, some are scenes: events anywhere in a longer window, overlapping or not.
+    From `first_synthetic_pair` on, a target whose `origin` is not real mostly meets another such clip.
+    Otherwise the only sign of a second source that a model needs is a real recording's noise.
     """
 
     def __init__(
-        self, bank: Bank, clips: pl.DataFrame, seed: int, augment: bool, first_scene: float = math.inf
+        self,
+        bank: Bank,
+        clips: pl.DataFrame,
+        seed: int,
+        augment: bool,
+        first_scene: float = math.inf,
+        first_synthetic_pair: float = math.inf,
     ) -> None:
-        self.bank, self.seed, self.augment, self.first_scene = bank, seed, augment, first_scene
+        self.bank, self.seed, self.augment = bank, seed, augment
+        self.first_scene, self.first_synthetic_pair = first_scene, first_synthetic_pair
         roles = ("target", "interferer", "background", "noise_floor")
         self.cumulative = {role: clips[f"as_{role}"].cum_sum().to_numpy() for role in roles}
+        self.is_synthetic = (
+            clips.get_column("origin", default=pl.repeat("real", len(clips), eager=True)) != "real"
+        )
+        self.cumulative["synthetic interferer"] = (
+            (clips["as_interferer"] * self.is_synthetic).cum_sum().to_numpy()
+        )
         self.words = [set(re.findall(r"[^\W\d_]{3,}", (label or "").lower())) for label in clips["label"]]
         self.recordings, self.lineages = clips["recording"].to_list(), lineages(clips)
 
@@ -61,14 +77,16 @@ class SoloSampler:
         rng = np.random.default_rng([self.seed, index])
         is_long = self.augment and index % LONG_RUN_EVERY >= LONG_RUN_EVERY - LONG_RUN
         is_scene = not is_long and index >= self.first_scene and index % 10 < SCENES_IN_TEN
+        kind = is_long, is_scene, index >= self.first_synthetic_pair
         # In a small corpus some targets go with nothing: rain, when every background is rain.
         for _ in range(MAX_TARGETS - 1):
             with suppress(SolomixError):
-                return self._example(rng, is_long, is_scene)
-        return self._example(rng, is_long, is_scene)
+                return self._example(rng, *kind)
+        return self._example(rng, *kind)
 
-    def _example(self, rng: Generator, is_long: bool, is_scene: bool) -> SoloExample:
+    def _example(self, rng: Generator, is_long: bool, is_scene: bool, pairs_synthetic: bool) -> SoloExample:
         target = self._draw(rng, "target", [])
+        is_pair = pairs_synthetic and self.is_synthetic[target] and rng.random() < SYNTHETIC_PAIR_CHANCE
         augment = is_long or is_scene or (self.augment and rng.random() < 0.75)
         room = self._room(rng, 0.35) if augment else None
         # An example teaches about as much whatever its length, and short ones cost less.
@@ -96,7 +114,9 @@ class SoloSampler:
             lead = margin * (rng.random() < 0.5)
         stems = [stem._replace(onset_sample=stem.onset_sample + lead) for stem in stems]
         own_span, window = (lead, lead + window), window + margin
-        for role in ["interferer"] * events + ["background"] * has_background:
+        for role in ["synthetic interferer" if is_pair else "interferer"] * events + [
+            "background"
+        ] * has_background:
             rows.append(self._draw(rng, role, rows))
             effects = (
                 self._effects(rng, room if rng.random() < 0.7 else self._room(rng, 0.4)) if augment else ()

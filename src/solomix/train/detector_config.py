@@ -13,6 +13,7 @@ class Data:
     where: dict[str, Any] = field(default_factory=dict)  # keep the clips whose columns have these values
     interferer_weights: dict[str, float] = field(default_factory=dict)  # by label; 1 for the rest
     scenes_from_step: int = 0  # scenes are long and cost more, so they can be kept for later
+    synthetic_pairs_from_step: int = 0
     validation_share: float = 0.12
     validation_pairs: int = 600
     synthesised_per_voice: int = 120

@@ -39,8 +39,9 @@ class Batch(NamedTuple):
 class DetectorTask:
     def __init__(self, bank: Bank, clips: pl.DataFrame, config: DetectorConfig) -> None:
         self.bank, self.config, seed = bank, config, config.schedule.seed
-        first_scene = config.data.scenes_from_step * config.optimiser.pairs_per_batch
-        self.sampler = SoloSampler(bank, for_training(clips, config.data), seed, True, first_scene)
+        starts = config.data.scenes_from_step, config.data.synthetic_pairs_from_step
+        firsts = [step * config.optimiser.pairs_per_batch for step in starts]
+        self.sampler = SoloSampler(bank, for_training(clips, config.data), seed, True, *firsts)
         self.labels = clips.select("p_clean", "pc").to_numpy().astype(np.float32)
         self.classes = _one_hot_classes(clips)
         self.pool: tuple[int, list[Batch]] = (-1, [])
