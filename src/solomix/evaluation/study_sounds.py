@@ -31,7 +31,7 @@ def write_sounds(
             original = item.read(rate_hz)
             heard = [_heard(system, item, original, picker, rate_hz) for system in systems]
             sounds = matched(list(cut_alike([original, *heard])), rate_hz)
-            num_same += np.array_equal(*sounds[1:])
+            num_same += np.array_equal(sounds[1], sounds[2])
             num_silent += [not sound.any() for sound in sounds[1:]]
             for path, sound in zip(paths, sounds, strict=True):
                 write_wav(path, sound, rate_hz)
