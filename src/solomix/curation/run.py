@@ -110,7 +110,7 @@ def write_run(
     # The user's tables come first, so that a fault in one is reported before the long work.
     added = clips.select("clip_id")
     if is_reviewed := (out / REVIEW_FILE).exists():
-        DecisionLog(out).close()
+        DecisionLog(out).close()  # opening refuses a damaged or newer review
     if options.truth:
         added = added.with_columns(truly_single=read_truth(Path(options.truth), clips))
     if options.clip_list:

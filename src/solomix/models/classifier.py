@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from solomix.audio import levels
-from solomix.errors import SolomixError
+from solomix.errors import SolomixError, check_not_newer
 from solomix.models.classifier_network import ClassifierNetwork
 from solomix.models.detector import CLASSIFIER_FILE
 from solomix.models.detector_input import FRAME_SAMPLES, HOPS_PER_FRAME, heard_span
@@ -44,8 +44,7 @@ class ClassifierDetector:
     def __init__(self, path: Path) -> None:
         try:
             self.card = json.loads(path.read_bytes())
-            if self.card["version"] > CLASSIFIER_VERSION:
-                raise SolomixError(f"{path} was written by a newer solomix. Upgrade solomix.")
+            check_not_newer(path, self.card["version"], CLASSIFIER_VERSION)
             config, trained_on = self.card["config"], self.card["encoder_weights"]
             weights = path.with_suffix(WEIGHTS_SUFFIX).read_bytes()
             tensors = load(weights)

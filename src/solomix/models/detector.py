@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from solomix.audio import spectrogram
-from solomix.errors import SolomixError, needs_extra
+from solomix.errors import SolomixError, check_not_newer, needs_extra
 from solomix.models.detector_input import BANDS, HOPS_PER_FRAME
 from solomix.store.atomic import atomic_path, write_text
 from solomix.store.folders import full_path
@@ -49,8 +49,7 @@ class OnnxDetector:
             raise SolomixError(
                 f"{path} is not a solomix detector. Make one with `solomix train detector`."
             ) from error
-        if self.card["version"] > DETECTOR_VERSION:
-            raise SolomixError(f"{path} was written by a newer solomix. Upgrade solomix.")
+        check_not_newer(path, self.card["version"], DETECTOR_VERSION)
 
     def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
         return self.outputs(power)[:2]
@@ -86,8 +85,7 @@ class TunedDetector:
     def __init__(self, path: Path) -> None:
         try:
             self.card = json.loads(path.read_bytes())
-            if self.card["version"] > TUNED_VERSION:
-                raise SolomixError(f"{path} was written by a newer solomix. Upgrade solomix.")
+            check_not_newer(path, self.card["version"], TUNED_VERSION)
             self.base = OnnxDetector(path.with_name(_base_file(self.card["base"])))
             weights = np.array(self.card["weights"], np.float64)
             self.head = Head(float(self.card["slope"]), float(self.card["offset"]), weights)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import nn
 
-from solomix.errors import SolomixError
+from solomix.errors import SolomixError, check_not_newer
 from solomix.models.resunet import ResUNet30, SmallResUNet
 from solomix.models.tdcn import SmallTdcn, Tdcn
 from solomix.models.text_encoders import TextEncoder
@@ -62,8 +62,7 @@ def read_card(folder: Path) -> dict[str, Any]:
         )
     try:
         card = json.loads(path.read_bytes())
-        if card["version"] > SEPARATOR_VERSION:
-            raise SolomixError(f"{path} was written by a newer solomix. Upgrade solomix.")
+        check_not_newer(path, card["version"], SEPARATOR_VERSION)
         if missing := {"takes_query", "network", "clips"}.difference(card):
             raise KeyError(min(missing))
         if missing := {"model", "size", "text_encoder"}.difference(card["config"]):

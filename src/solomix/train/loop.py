@@ -21,7 +21,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from solomix.engine.progress import log, progress_bar
-from solomix.errors import SolomixError
+from solomix.errors import SolomixError, check_not_newer
 from solomix.models.devices import best_device
 from solomix.models.separator_files import plain_tensors
 from solomix.store.atomic import atomic_path
@@ -219,8 +219,7 @@ def _resume(
         raise SolomixError(
             f"{path} is damaged or is not from solomix. Move it, or choose another --out."
         ) from error
-    if state["version"] > CHECKPOINT_VERSION:
-        raise SolomixError(f"{path} was written by a newer solomix. Upgrade solomix.")
+    check_not_newer(path, state["version"], CHECKPOINT_VERSION)
     if changed := differences(state["settings"], fresh["settings"]):
         raise SolomixError(f"{path} was trained with {changed}. Restore them, or choose another --out.")
     parts: dict[str, dict[str, Tensor]] = {}
