@@ -23,7 +23,7 @@ from solomix.mixing.writer import MixtureSet
 from solomix.store.folders import exclusive, full_path
 from solomix.store.study import SOUNDS_FOLDER, STUDY_FILE, Study
 from solomix.store.user_tables import write_user_csv
-from solomix.web.server import LOOPBACK, serve
+from solomix.web.server import LOOPBACK, new_secret, serve
 from solomix.web.study_app import study_app
 from solomix.web.votes_report import write_votes_report
 
@@ -131,7 +131,7 @@ def opened_study(
     picker, listed = Picker(pick), read_items(full_path(items))
     systems = [open_system(location, listed, device) for location in locations]
     with exclusive(folder), Study(folder) as study:
-        prepare_study(study, systems[0], systems[1], listed, picker, rate_hz)
+        prepare_study(study, systems[0], systems[1], listed, picker, rate_hz, new_secret())
         del systems  # a model's memory is not needed while people listen
         yield study
 

@@ -14,7 +14,7 @@ from solomix.store.study import SOUNDS_FOLDER, Study
 
 
 def prepare_study(
-    study: Study, a: System, b: System, items: list[Item], picker: Picker, rate_hz: int
+    study: Study, a: System, b: System, items: list[Item], picker: Picker, rate_hz: int, secret: str
 ) -> None:
     """What was heard never changes under a vote. The caller holds the folder's lock."""
     files = [file for item in items for file in (item.audio, item.reference) if file]
@@ -43,7 +43,7 @@ def prepare_study(
             "rate_hz": rate_hz,
             "plan": plan,
             "id": secrets.token_hex(8),  # browsers remember their voter under it
-            "secret": secrets.token_urlsafe(24),  # the link beyond loopback, which outlasts a restart
+            "secret": secret,  # the link beyond loopback, which outlasts a restart
         }
         study.begin(settings, [item._asdict() for item in items])
     if sounds.exists():

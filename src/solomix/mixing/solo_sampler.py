@@ -114,9 +114,8 @@ class SoloSampler:
             lead = margin * (rng.random() < 0.5)
         stems = [stem._replace(onset_sample=stem.onset_sample + lead) for stem in stems]
         own_span, window = (lead, lead + window), window + margin
-        for role in ["synthetic interferer" if is_pair else "interferer"] * events + [
-            "background"
-        ] * has_background:
+        interferer = "synthetic interferer" if is_pair else "interferer"
+        for role in [interferer] * events + ["background"] * has_background:
             rows.append(self._draw(rng, role, rows))
             effects = (
                 self._effects(rng, room if rng.random() < 0.7 else self._room(rng, 0.4)) if augment else ()
