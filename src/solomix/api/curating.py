@@ -27,6 +27,7 @@ from solomix.models.detector import load_detector
 from solomix.models.hub import model_name
 from solomix.models.text_encoders import CLAP_ID
 from solomix.store.folders import exclusive, full_path
+from solomix.store.locations import full_location
 from solomix.web.run_report import write_run_report
 
 
@@ -97,7 +98,7 @@ def detect(
     """
     check_threshold(threshold)
     if isinstance(audio, str | Path):
-        pieces = stream_audio(full_path(audio), RATE_HZ)
+        pieces = stream_audio(full_location(audio), RATE_HZ)
     elif rate_hz is None:
         raise SolomixError("An array needs its sample rate, as in detect(audio, 44100).")
     else:

@@ -21,11 +21,13 @@ import polars as pl
 
 from solomix.audio import levels
 from solomix.audio.decode import DecodeError, read_audio
-from solomix.corpus.stamps import ClipFile, file_batches, stamped
+from solomix.corpus.batches import ClipFile, file_batches
+from solomix.corpus.stamps import stamped
 from solomix.engine.local import map_batches
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.folders import cache_folder, full_path
+from solomix.store.folders import cache_folder
+from solomix.store.locations import full_location
 from solomix.store.tables import TableFormat
 
 INDEX = TableFormat("bank index", 1)
@@ -92,7 +94,7 @@ def open_bank(
     clips: pl.DataFrame, sources: Sequence[str | Path], rate_hz: int, workers: int | None = None
 ) -> tuple[Bank, pl.DataFrame]:
     """Bring the bank of `sources` up to date. Returns it with the usable clips, and names the others."""
-    identity = repr([sorted(str(full_path(source)) for source in sources), rate_hz, INDEX.version])
+    identity = repr([sorted(full_location(source) for source in sources), rate_hz, INDEX.version])
     home = cache_folder("banks") / hashlib.sha256(identity.encode()).hexdigest()[:16]
     home.mkdir(exist_ok=True)
     files = stamped(clips, name="path")

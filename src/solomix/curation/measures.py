@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 
 from solomix.audio.decode import DecodeError
-from solomix.corpus.stamps import CLIP_OF_STAMP, ClipFile
+from solomix.corpus.batches import ClipFile
+from solomix.corpus.stamps import CLIP_OF_STAMP
 from solomix.engine.local import in_batches, map_batches
 from solomix.engine.progress import log
 from solomix.models.devices import best_device

@@ -9,7 +9,8 @@ import polars as pl
 
 from solomix.audio.decode import DecodeError, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
-from solomix.corpus.stamps import ClipFile, file_batches, stamped
+from solomix.corpus.batches import ClipFile, file_batches
+from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
 from solomix.curation.score import SCORING_VERSION, Score, decide, score_stream
 from solomix.curation.segments import Segment

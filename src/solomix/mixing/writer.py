@@ -20,6 +20,7 @@ from solomix.mixing.mixer import Mixer
 from solomix.mixing.render import render
 from solomix.store.atomic import remove_drafts
 from solomix.store.folders import full_path
+from solomix.store.locations import full_location
 from solomix.store.resumable import ResumableTable
 
 # Columns of the clip table that each mixture repeats for its stems, so that a set stands on its own.
@@ -89,8 +90,8 @@ def _settings(mixer: Mixer) -> dict[str, Any]:
     bank = mixer.bank
     clips = repr([bank.clip_ids, bank.num_blocks, bank.lead_samples, bank.scales])
     settings = dataclasses.asdict(mixer.options) | {
-        "sources": [str(full_path(source)) for source in mixer.sources],
-        "background": [str(full_path(source)) for source in mixer.background],
+        "sources": [full_location(source) for source in mixer.sources],
+        "background": [full_location(source) for source in mixer.background],
         "split": mixer.split,
         "judge": mixer.judge_name,
         "clips": hashlib.sha256(clips.encode()).hexdigest()[:16],
