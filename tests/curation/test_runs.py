@@ -9,7 +9,7 @@ from sounds import RATE, save, silence, tone
 import solomix
 from solomix import SolomixError
 from solomix.audio.synthesis import synthesise
-from solomix.corpus import stamps
+from solomix.corpus import batches
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import RUN_CLIPS
 from solomix.curation import verdicts as verdicts_module
@@ -65,7 +65,7 @@ def test_every_file_gets_a_row_a_verdict_and_a_reason(corpus, tmp_path):
 
 def test_scores_do_not_depend_on_batches_workers_or_company(corpus, tmp_path, monkeypatch):
     together = solomix.curate(corpus, tmp_path / "together", workers=1)
-    monkeypatch.setattr(stamps, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
     apart = solomix.curate(corpus, tmp_path / "apart", workers=2)
     assert apart.clips.equals(together.clips) and apart.segments.equals(together.segments)
     for path, p_single in together.clips.drop_nulls("p_single").select("path", "p_single").iter_rows():
@@ -113,7 +113,7 @@ def test_an_interrupted_run_keeps_its_finished_work(corpus, tmp_path, monkeypatc
         return score(*arguments)
 
     shutil.rmtree(corpus / "bad")
-    monkeypatch.setattr(stamps, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
     monkeypatch.setattr(verdicts_module, "score_stream", score_four)
     with pytest.raises(KeyboardInterrupt):
         solomix.curate(corpus, tmp_path / "run", workers=1)
