@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from solomix.errors import SolomixError
-from solomix.store.user_tables import read_user_table, to_numbers, write_user_csv
+from solomix.store.user_tables import parse_user_table, read_user_table, to_numbers, write_user_csv
 
 COLUMNS = {"path": ["file", "file_name"], "label": ["class"]}
 EXPECTED = [
@@ -39,6 +39,13 @@ def test_every_way_of_saving_gives_the_same_cells(tmp_path, text):
 def test_typed_formats_keep_their_types(tmp_path, name, write):
     getattr(pl.DataFrame({"File": ["a"], "n": [[1, 2]]}), write)(tmp_path / "table")
     assert read(tmp_path, (tmp_path / "table").read_bytes(), name).to_dicts() == [{"path": "a", "n": [1, 2]}]
+
+
+def test_a_url_gives_the_format_and_stands_whole_in_messages():
+    url = "s3://bucket/lists/clips.JSONL"
+    assert parse_user_table(b'{"File": "a"}', url, COLUMNS, ["path"]).to_dicts() == [{"path": "a"}]
+    with pytest.raises(SolomixError, match=f"^{url} has no 'path' column"):
+        parse_user_table(b'{"name": "a"}', url, COLUMNS, ["path"])
 
 
 def test_the_canonical_name_wins_and_an_unnamed_column_is_kept(tmp_path):

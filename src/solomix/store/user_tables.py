@@ -23,48 +23,62 @@ FORMULA_START = r"'*\s*[=+\-@]"
 def read_user_table(
     path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str], encoding: str = "utf-8-sig"
 ) -> pl.DataFrame:
-    """Read a table, renaming each header found among the spellings in `columns` to its key there.
-
-    Other columns are kept, and optional ones may be absent. Delimited cells stay text, null when empty.
-    """
-    canonical = {_plain(spelling): name for name in columns for spelling in (name, *columns[name])}
+    """The table in the file at `path`, as `parse_user_table` gives it."""
     try:
         content = path.read_bytes()
-        if path.suffix.lower() == ".parquet":
+    except OSError as error:
+        raise SolomixError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    return parse_user_table(content, path, columns, required, encoding)
+
+
+def parse_user_table(
+    content: bytes,
+    name: str | Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    encoding: str = "utf-8-sig",
+) -> pl.DataFrame:
+    """Parse a table, renaming each header found among the spellings in `columns` to its key there.
+
+    `name` is a path or a URL. Its suffix gives the format, and messages quote it.
+    Other columns are kept, and optional ones may be absent. Delimited cells stay text, null when empty.
+    """
+    canonical = {_plain(spelling): key for key in columns for spelling in (key, *columns[key])}
+    suffix = Path(name).suffix.lower()
+    try:
+        if suffix == ".parquet":
             table = pl.read_parquet(content)
             header = table.columns
         elif not (text := content.decode(encoding)).strip():
             needs = f"the columns {', '.join(required)}" if required else "a header and rows"
-            raise SolomixError(f"{path} is empty. It needs {needs}.")
-        elif path.suffix.lower() in JSON_LINES_SUFFIXES:
+            raise SolomixError(f"{name} is empty. It needs {needs}.")
+        elif suffix in JSON_LINES_SUFFIXES:
             table = pl.read_ndjson(text.encode(), infer_schema_length=None)
             header = table.columns
         else:
-            header, table = _read_delimited(path, text, canonical)
-    except OSError as error:
-        raise SolomixError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+            header, table = _read_delimited(name, text, canonical)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise SolomixError(
-            f"{path} is not UTF-8 text (line {line}). Save it again as UTF-8: 'CSV UTF-8' in a spreadsheet."
+            f"{name} is not UTF-8 text (line {line}). Save it again as UTF-8: 'CSV UTF-8' in a spreadsheet."
         ) from None
     except pl.exceptions.PolarsError as error:
         raise SolomixError(
-            f"{path} is not a valid {path.suffix} table: {str(error).splitlines()[0]}. "
+            f"{name} is not a valid {suffix} table: {str(error).splitlines()[0]}. "
             "Save it as CSV, as Parquet, or as JSON Lines with one object a line."
         ) from None
 
-    table.columns = _column_names(path, header, canonical)
-    for name in required:
-        if name not in table.columns:
-            spellings = ", ".join(dict.fromkeys((name, *columns[name])))
+    table.columns = _column_names(name, header, canonical)
+    for key in required:
+        if key not in table.columns:
+            spellings = ", ".join(dict.fromkeys((key, *columns[key])))
             raise SolomixError(
-                f"{path} has no '{name}' column; its header is {header}. Name one column any of: {spellings}."
+                f"{name} has no '{key}' column; its header is {header}. Name one column any of: {spellings}."
             )
     return table
 
 
-def to_numbers(cells: pl.Series, path: Path) -> pl.Series:
+def to_numbers(cells: pl.Series, path: str | Path) -> pl.Series:
     """A column of the table at `path` as floats. Blank cells become null; a decimal comma is understood."""
     if cells.dtype.is_nested():
         raise SolomixError(f"{path}: '{cells.name}' holds lists or objects. Give one number a row.")
@@ -94,7 +108,9 @@ def write_user_csv(path: Path, table: pl.DataFrame) -> None:
         table.write_csv(draft)
 
 
-def _read_delimited(path: Path, text: str, canonical: Mapping[str, str]) -> tuple[list[str], pl.DataFrame]:
+def _read_delimited(
+    path: str | Path, text: str, canonical: Mapping[str, str]
+) -> tuple[list[str], pl.DataFrame]:
     lines = io.StringIO(text, newline="")
     rows: list[list[str]] = []
     last_line = 0
@@ -140,7 +156,7 @@ def _find_header(lines: Iterable[str], canonical: Mapping[str, str]) -> tuple[in
     return max(candidates, key=fit)
 
 
-def _column_names(path: Path, header: Sequence[str], canonical: Mapping[str, str]) -> list[str]:
+def _column_names(path: str | Path, header: Sequence[str], canonical: Mapping[str, str]) -> list[str]:
     # A column with the canonical name itself wins, and other spellings of it then stay as they are.
     present = {_plain(cell) for cell in header}
     cell_by_name: dict[str, str] = {}
