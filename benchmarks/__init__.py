@@ -1,0 +1,1 @@
+"""Scripts that time or score a feature beside its peer."""
