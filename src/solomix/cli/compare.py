@@ -15,11 +15,11 @@ def compare(
         Path, typer.Option(metavar="DIR", help="The folder for everything. Work resumes from it.")
     ],
     sources: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Argument(metavar="SOURCE", help="What the arms train on, in place of the config's `sources`."),
     ] = None,
     test: Annotated[
-        list[Path] | None,
+        list[str] | None,
         typer.Option(metavar="SOURCE", help="The test clips. The default is the sources' held-out split."),
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="In place of the config's `steps`.")] = None,

@@ -9,7 +9,7 @@ from solomix.exports import ATTRIBUTION_FILE, FormatName
 
 def export(
     sources: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(metavar="SOURCE...", help="Runs or other sources of clips, or else mixture sets."),
     ],
     format: Annotated[FormatName, typer.Option(help="The layout to write.")],

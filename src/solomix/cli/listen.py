@@ -8,7 +8,7 @@ import typer
 
 def items(
     sources: Annotated[
-        list[Path], typer.Argument(metavar="SOURCE", help="Captioned corpora, manifests or mixture sets.")
+        list[str], typer.Argument(metavar="SOURCE", help="Captioned corpora, manifests or mixture sets.")
     ],
     out: Annotated[Path, typer.Option(metavar="ITEMS", help="A new .csv file.")],
     count: Annotated[int, typer.Option(min=1, help="Items for each benchmark.")] = 100,

@@ -36,7 +36,7 @@ def mix(
     ] = -26.0,
     judge: Annotated[str, typer.Option(help="As for `solomix judge`.")] = "default",
     background: Annotated[
-        list[Path] | None, typer.Option(help="A source of beds to put under mixtures.")
+        list[str] | None, typer.Option(help="A source of beds to put under mixtures.")
     ] = None,
     background_db: Annotated[tuple[float, float], typer.Option(help="The bed's range of levels.")] = (
         -25.0,

@@ -9,7 +9,7 @@ def separate(
         Path,
         typer.Argument(metavar="MODEL", help="A folder from `train separator`, or AudioSep's checkpoint."),
     ],
-    sources: Annotated[list[Path], typer.Argument(metavar="AUDIO", help="Audio files, or folders of them.")],
+    sources: Annotated[list[str], typer.Argument(metavar="AUDIO", help="Audio files, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder of results for each recording.")],
     query: Annotated[
         list[str] | None, typer.Option(help="The sound to keep, for a queried model. Repeat it for several.")

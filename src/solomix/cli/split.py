@@ -30,8 +30,8 @@ def split(
 
 
 def overlap(
-    train: Annotated[Path, typer.Argument(help="The training SOURCE. Its metadata is enough.")],
-    test: Annotated[Path, typer.Argument(help="The test SOURCE.")],
+    train: Annotated[str, typer.Argument(help="The training SOURCE. Its metadata is enough.")],
+    test: Annotated[str, typer.Argument(help="The test SOURCE.")],
     out: Annotated[
         Path | None, typer.Option(metavar="MANIFEST", help="List the test clips in a new .csv or .parquet.")
     ] = None,

@@ -27,7 +27,7 @@ def detector(
         ),
     ] = None,
     background: Annotated[
-        list[Path] | None, typer.Option(help="For the preset: a source of backgrounds.")
+        list[str] | None, typer.Option(help="For the preset: a source of backgrounds.")
     ] = None,
 ) -> None:
     """Train a single-source detector, for `curate --detector`."""
@@ -73,7 +73,7 @@ def separator(
         str | None, typer.Option(help="minilm, clap, or a CLAP model's hub id or folder.")
     ] = None,
     background: Annotated[
-        list[Path] | None, typer.Option(help="A source of beds to put under mixtures.")
+        list[str] | None, typer.Option(help="A source of beds to put under mixtures.")
     ] = None,
     split: Split = None,
 ) -> None:
