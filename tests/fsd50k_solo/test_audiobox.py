@@ -78,4 +78,4 @@ print(solomix.curate(*sys.argv[1:]).clips["pq"].count(), "torch" in sys.modules)
 
 def test_missing_weights_say_how_to_get_them(no_hub):
     with pytest.raises(solomix.SolomixError, match=r"huggingface\.co/facebook/audiobox-aesthetics"):
-        load_audiobox.__wrapped__()
+        audiobox._loaded.__wrapped__("cpu")

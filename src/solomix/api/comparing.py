@@ -20,6 +20,7 @@ from solomix.api.mixtures import mix
 from solomix.api.training import train_separator
 from solomix.corpus.manifest_writer import write_manifest
 from solomix.corpus.sources import Sources, as_sources
+from solomix.engine.devices import best_device, using_device
 from solomix.engine.local import map_batches
 from solomix.engine.progress import log
 from solomix.errors import SolomixError, needs_extra
@@ -45,6 +46,7 @@ def compare(
     test: Sources = (),
     steps: int | None = None,
     workers: int = 1,
+    device: str | None = None,
 ) -> Comparison:
     """Run the comparison in a TOML `config`, or go on with the one in `out`, and write its tables and report.
 
@@ -56,6 +58,8 @@ def compare(
     workers, out = checked_number("workers", workers, int, 1, 1_024), _checked_folder(full_path(out))
     with needs_extra("train", "Training"):
         import solomix.train.separator  # noqa: F401
+    with using_device(device):
+        best_device()  # a missing GPU is reported before the long work
 
     test_clips = read_test_clips(plan.test.sources, plan.test.split)
     with exclusive(out):
@@ -66,11 +70,10 @@ def compare(
         training = [(arm.sources, heard[arm.name]) for arm in arms]
         test_clips, dropped = unheard_clips(test_clips, plan.test.sources, training)
         used_clips = _mix_tests(test_clips, plan, out)
-        for arm in arms:
-            _rehearse(arm, out)
-
-        jobs = [(arm, seed) for seed in plan.seeds for arm in arms]
-        scores = _run_all(jobs, plan, out, workers)
+        with using_device(device):
+            for arm in arms:
+                _rehearse(arm, out)
+            scores = _run_all([(arm, seed) for seed in plan.seeds for arm in arms], plan, out, workers)
         table = pl.concat(
             each.table.drop("stamp").with_columns(arm=pl.lit(arm), seed=seed, levels=pl.lit(levels))
             for (arm, seed, levels), each in scores.items()

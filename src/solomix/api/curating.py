@@ -21,6 +21,8 @@ from solomix.curation.score import (
     decide,
     score_stream,
 )
+from solomix.engine.choose import open_engine
+from solomix.engine.devices import using_device
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.models.detector import load_detector
@@ -44,6 +46,9 @@ def curate(
     truth: str | Path | None = None,
     clip_list: str | Path | None = None,
     workers: int | None = None,
+    engine: str = "local",
+    ray_address: str | None = None,
+    device: str | None = None,
 ) -> Run:
     """Score every clip of `sources`, and write clips.parquet, segments.parquet and report.html into `out`.
 
@@ -51,20 +56,23 @@ def curate(
     `audiobox` adds PC and PQ, and `clap` (True, a hub id or a folder) checks labels against the sound.
     Left as None, those two stay as the run in `out` had them.
     `truth` is a table of your own verdicts, and `clip_list` a list of clips: see `Run.analysis`.
+    `engine` is "local" or "ray". A `ray_address` joins that cluster. Unless `device` says otherwise, the
+    bundled detector runs on the CPU, and the large models on this machine's GPU if it has one.
     """
     check_threshold(threshold)
     if max_duration_s is not None and not max_duration_s >= MIN_DURATION_S:
         raise SolomixError(f"The longest duration must be {MIN_DURATION_S} s or more, not {max_duration_s}.")
-    load_detector(detector)
-    sources = as_sources(sources)
-    out = checked_output(out, sources, RUN_TABLES)
-    clips = read_sources(sources, split)
-    tables = (str(full_path(path)) if path else None for path in (truth, clip_list))
-    longest_s = None if max_duration_s is None else float(max_duration_s)
-    options = RunOptions(float(threshold), longest_s, *_large_models(out, audiobox, clap), *tables)
-    with exclusive(out):
-        run = write_run(clips, out, options, detector, workers)
-        write_run_report(run)
+    with open_engine(engine, workers, ray_address, device) as runner:
+        load_detector(detector)
+        sources = as_sources(sources)
+        out = checked_output(out, sources, RUN_TABLES)
+        clips = read_sources(sources, split)
+        tables = (str(full_path(path)) if path else None for path in (truth, clip_list))
+        longest_s = None if max_duration_s is None else float(max_duration_s)
+        options = RunOptions(float(threshold), longest_s, *_large_models(out, audiobox, clap), *tables)
+        with exclusive(out):
+            run = write_run(clips, out, options, detector, runner)
+            write_run_report(run)
     return run
 
 
@@ -91,6 +99,7 @@ def detect(
     *,
     threshold: float = DEFAULT_THRESHOLD,
     detector: str | Path | None = None,
+    device: str | None = None,
 ) -> Detection:
     """Judge one sound: an array with its rate, or a file's path.
 
@@ -103,4 +112,5 @@ def detect(
         raise SolomixError("An array needs its sample rate, as in detect(audio, 44100).")
     else:
         pieces = stream_array(np.asarray(audio), rate_hz, RATE_HZ)
-    return decide(score_stream(pieces, load_detector(detector)), threshold)
+    with using_device(device):
+        return decide(score_stream(pieces, load_detector(detector)), threshold)

@@ -16,6 +16,7 @@ from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.fsd50k_classes import single_source_classes
 from solomix.corpus.generated import TAKE_SCHEMA, TAKES, TAKES_FILE, GeneratedSet, Take, planned_takes
 from solomix.curation.score import DEFAULT_THRESHOLD, MIN_DURATION_S, check_threshold
+from solomix.engine.devices import using_device
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError
 from solomix.models.detector import load_detector
@@ -42,6 +43,7 @@ def generate(
     model: str | Path | None = None,
     threshold: float = DEFAULT_THRESHOLD,
     detector: str | Path | None = None,
+    device: str | None = None,
 ) -> GeneratedSet:
     """Generate `per_class` clips of each class into `out`, which is then a source like any other.
 
@@ -66,7 +68,8 @@ def generate(
     with exclusive(out):
         takes = planned_takes(out, labels, per_class, settings)
         missing = {take for take in takes if not take.found_in(out)}
-        generator = _load(model, seconds, steps) if missing else None
+        with using_device(device):
+            generator = _load(model, seconds, steps) if missing else None
         # The plan is saved first, so that a killed command's clips are known to the next.
         TAKES.write(out / TAKES_FILE, pl.DataFrame(takes, ["take", "label"], orient="row"), settings)
         rows = []

@@ -9,6 +9,7 @@ import polars as pl
 from solomix.distance.choose import load_judge
 from solomix.distance.judge import CHANCE_COLUMNS, Judge, Pair
 from solomix.distance.user_table import PAIR_COLUMNS, pairs_in
+from solomix.engine.devices import using_device
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.folders import full_path
@@ -19,12 +20,14 @@ def judge(
     pairs: str | Path | pl.DataFrame | Iterable[Pair],
     out: str | Path | None = None,
     judge: str | Path | Judge = "default",
+    *,
+    device: str | None = None,
 ) -> pl.DataFrame:
     """The chances that each candidate sound is far, same or close beside its base.
 
     `pairs` is a table with the columns base and candidate, or a list of (base, candidate). The result has
     those columns, then p_far, p_same and p_close, and is also written to the CSV file `out`. A pair that
-    the judge cannot answer keeps its row, with empty chances and a warning.
+    the judge cannot answer keeps its row, with empty chances and a warning. `device` is for a local LLM.
     """
     chosen = load_judge(judge)
     questions = _read_pairs(full_path(pairs)) if isinstance(pairs, str | Path) else _checked(pairs)
@@ -32,7 +35,8 @@ def judge(
         inputs = [full_path(name) for name in (pairs, chosen.name) if isinstance(name, str | Path)]
         _check_out(full_path(out), inputs)
 
-    chances = chosen.ask(questions)
+    with using_device(device):
+        chances = chosen.ask(questions)
     _report_unanswered(chosen, questions, chances)
     answers = pl.DataFrame(questions, schema=dict.fromkeys(PAIR_COLUMNS, pl.String), orient="row")
     answers = answers.hstack(

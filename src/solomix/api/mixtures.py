@@ -6,6 +6,7 @@ from typing import Any
 from solomix.api.outputs import checked_output
 from solomix.corpus.sources import Sources, as_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
+from solomix.engine.choose import open_engine
 from solomix.mixing.mixer import Mixer
 from solomix.mixing.writer import MixtureSet, write_mixtures
 from solomix.store.folders import exclusive
@@ -13,15 +14,25 @@ from solomix.web.mixtures_report import write_mixtures_report
 
 
 def mix(
-    sources: Sources, out: str | Path, count: int, *, workers: int | None = None, **options: Any
+    sources: Sources,
+    out: str | Path,
+    count: int,
+    *,
+    workers: int | None = None,
+    engine: str = "local",
+    ray_address: str | None = None,
+    **options: Any,
 ) -> MixtureSet:
     """Write the first `count` mixtures of `Mixer(sources, **options)`, their stems, their table and a report.
 
     Mixtures that `out` already holds are not made again, so a set resumes and can grow.
+    `engine` is "local" or "ray". A `ray_address` joins that cluster.
     """
-    out = checked_output(out, as_sources(sources), {MIXTURES_FILE: MIXTURES})
-    mixer = Mixer(sources, length=count, workers=workers, **options)
-    with exclusive(out):
-        mixtures = write_mixtures(mixer, out, workers)
-        write_mixtures_report(mixtures)
+    sources = as_sources(sources)
+    out = checked_output(out, sources, {MIXTURES_FILE: MIXTURES})
+    with open_engine(engine, workers, ray_address) as runner:
+        mixer = Mixer(sources, length=count, workers=runner, **options)
+        with exclusive(out):
+            mixtures = write_mixtures(mixer, out, runner)
+            write_mixtures_report(mixtures)
     return mixtures

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from solomix.corpus.sources import Sources, as_sources
+from solomix.engine.devices import using_device
 from solomix.errors import SolomixError, needs_extra
 from solomix.mixing.options import checked_number
 from solomix.store.folders import full_path
@@ -23,6 +24,7 @@ def train_detector(
     preset: str | None = None,
     encoder: str | Path | None = None,
     background: Sources = (),
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Train a detector on the training split of `sources`, or go on from the checkpoint in `out`.
 
@@ -44,7 +46,8 @@ def train_detector(
         with needs_extra("train", "Training"):
             from solomix.train.paper import train_classifier
 
-        return train_classifier(as_sources(sources), as_sources(background), settings, out)
+        with using_device(device):
+            return train_classifier(as_sources(sources), as_sources(background), settings, out)
     if config is None:
         raise SolomixError("Say what to train: --preset paper, or a --config such as configs/detector.toml.")
     if encoder or background:
@@ -52,6 +55,7 @@ def train_detector(
     with needs_extra("train", "Training"):
         from solomix.train import detector, detector_config
 
+    with using_device(device):
         return detector.train_detector(as_sources(sources), detector_config.read_config(config, steps), out)
 
 
@@ -63,6 +67,8 @@ def train_separator(
     steps: int | None = None,
     seed: int = 0,
     config: str | Path | Mapping[str, Any] | None = None,
+    *,
+    device: str | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train a separator on fresh mixtures of the training split of `sources`, and return its card.
@@ -87,6 +93,7 @@ def train_separator(
     with needs_extra("train", "Training"):
         from solomix.train import separator
 
-    return separator.train_separator(
-        as_sources(sources), full_path(out), model, size, seed, {**(config or {}), **given}
-    )
+    with using_device(device):
+        return separator.train_separator(
+            as_sources(sources), full_path(out), model, size, seed, {**(config or {}), **given}
+        )

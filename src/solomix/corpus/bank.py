@@ -8,7 +8,6 @@ import contextlib
 import hashlib
 import os
 import shutil
-import time
 import uuid
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -21,13 +20,14 @@ import polars as pl
 
 from solomix.audio import levels
 from solomix.audio.decode import DecodeError, read_audio
-from solomix.corpus.batches import ClipFile, file_batches
+from solomix.corpus.batches import ClipFile, FileBatches, check_node_sees
 from solomix.corpus.stamps import stamped
-from solomix.engine.local import map_batches
+from solomix.engine.choose import Engine, LocalEngine
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.folders import cache_folder
 from solomix.store.locations import full_location
+from solomix.store.resumable import ResumableTable
 from solomix.store.tables import TableFormat
 
 INDEX = TableFormat("bank index", 1)
@@ -43,7 +43,6 @@ INDEX_SCHEMA = pl.Schema(
 )
 ARRAYS = {"samples": np.int16, "powers": np.float32, "peaks": np.float32, "active": np.bool_}
 FULL_SCALE = 32767
-SAVE_EVERY_S = 10
 MAX_OFFSET_SHARE = 0.005  # of a clip's power: 0.02 dB
 
 
@@ -91,7 +90,7 @@ class Bank:
 
 
 def open_bank(
-    clips: pl.DataFrame, sources: Sequence[str | Path], rate_hz: int, workers: int | None = None
+    clips: pl.DataFrame, sources: Sequence[str | Path], rate_hz: int, workers: int | Engine | None = None
 ) -> tuple[Bank, pl.DataFrame]:
     """Bring the bank of `sources` up to date. Returns it with the usable clips, and names the others."""
     identity = repr([sorted(full_location(source) for source in sources), rate_hz, INDEX.version])
@@ -104,18 +103,26 @@ def open_bank(
         index = index.filter(pl.col("problem").is_null() | (pl.col("problem") == "is silent"))
         missing = files.join(index, on="stamp", how="anti").unique("stamp", maintain_order=True)
         if missing.height:
-            index = _append(folder, index, missing, rate_hz, workers)
+            engine = workers if isinstance(workers, Engine) else LocalEngine(workers)
+            _index(folder).extend(_appended(folder, index, missing, rate_hz, engine))
+        if _index(folder).parts.exists():
+            index = _index(folder).read().unique("stamp", keep="last", maintain_order=True)
+            _index(folder).replace(index)
         found = files.join(index, on="stamp", maintain_order="left")
         usable = found["problem"].is_null()
         _report(found.filter(~usable), found.height, home / "left-out.parquet")
         return Bank(folder, rate_hz, found.filter(usable)), clips.filter(usable)
 
 
+def _index(folder: Path) -> ResumableTable:
+    return ResumableTable(folder / "index.parquet", INDEX, INDEX_SCHEMA)
+
+
 def _current(home: Path, rate_hz: int) -> tuple[Path, pl.DataFrame]:
     """A bank that is damaged, or has less audio than its index says, is started again."""
     for folder in home.glob("*/"):
         with contextlib.suppress(SolomixError, FileNotFoundError):
-            index = INDEX.read(folder / "index.parquet")
+            index = _index(folder).read()
             held = min((folder / name).stat().st_size // _block_bytes(name, rate_hz) for name in ARRAYS)
             if held >= _end_block(index):
                 return folder, index
@@ -131,41 +138,29 @@ def _block_bytes(name: str, rate_hz: int) -> int:
     return np.dtype(ARRAYS[name]).itemsize * (levels.block_samples(rate_hz) if name == "samples" else 1)
 
 
-def _append(
-    folder: Path, index: pl.DataFrame, clips: pl.DataFrame, rate_hz: int, workers: int | None
-) -> pl.DataFrame:
+def _appended(
+    folder: Path, index: pl.DataFrame, clips: pl.DataFrame, rate_hz: int, engine: Engine
+) -> Iterator[pl.DataFrame]:
+    """Add `clips` to the files. Yields their rows of the index, once their audio is on the disk."""
     folder.mkdir(exist_ok=True)
     end_block = _end_block(index)
-    rows: list[tuple[Any, ...]] = []
     with contextlib.ExitStack() as stack:
         files = {name: stack.enter_context((folder / name).open("ab")) for name in ARRAYS}
         for name, file in files.items():  # drop what a killed build wrote past its index
             file.truncate(end_block * _block_bytes(name, rate_hz))
-
-        def save() -> pl.DataFrame:
+        work = partial(_pack_batch, rate_hz=rate_hz)
+        for batch in engine.map(work, FileBatches(clips), "Decoding", check_node=check_node_sees):
+            rows = []
+            for stamp, arrays, *facts in batch:
+                for name, array in arrays.items():
+                    files[name].write(array)
+                num_blocks = len(arrays.get("powers", ()))
+                rows.append((stamp, end_block, num_blocks, *facts))
+                end_block += num_blocks
             for file in files.values():
                 file.flush()
                 os.fsync(file.fileno())
-            whole = pl.concat([index, pl.DataFrame(rows, INDEX_SCHEMA, orient="row")])
-            INDEX.write(folder / "index.parquet", whole)
-            return whole
-
-        saved_at_s = time.monotonic()
-        for stamp, arrays, *facts in _decoded(clips, rate_hz, workers):
-            for name, array in arrays.items():
-                files[name].write(array)
-            num_blocks = len(arrays.get("powers", ()))
-            rows.append((stamp, end_block, num_blocks, *facts))
-            end_block += num_blocks
-            if time.monotonic() - saved_at_s > SAVE_EVERY_S:
-                save()
-                saved_at_s = time.monotonic()
-        return save()
-
-
-def _decoded(clips: pl.DataFrame, rate_hz: int, workers: int | None) -> Iterator[tuple[Any, ...]]:
-    for batch in map_batches(partial(_pack_batch, rate_hz=rate_hz), file_batches(clips), "Decoding", workers):
-        yield from batch
+            yield pl.DataFrame(rows, INDEX_SCHEMA, orient="row")
 
 
 def _pack_batch(batch: Sequence[ClipFile], rate_hz: int) -> list[tuple[Any, ...]]:

@@ -1,6 +1,13 @@
 """Share out clips' files in batches of about equal work."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import polars as pl
+
+from solomix.corpus.stamps import file_stamp
+from solomix.engine.local import MAX_BATCHES
+from solomix.errors import SolomixError
 
 BATCH_BYTES = 48_000_000
 OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny files is not endless
@@ -8,9 +15,30 @@ OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny f
 ClipFile = tuple[str, str, float | None, float | None]  # stamp, path, start_s, end_s
 
 
-def file_batches(files: pl.DataFrame) -> list[list[ClipFile]]:
-    """Batches of about equal work, in order."""
-    cost_bytes = pl.col("stamp").str.extract(r"^(\d+)").cast(pl.Int64) + OVERHEAD_BYTES
-    batch = (cost_bytes.cum_sum() - cost_bytes) // BATCH_BYTES
-    rows = files.select("stamp", "path", "start_s", "end_s", batch=batch)
-    return [part.rows() for part in rows.partition_by("batch", include_key=False)]
+class FileBatches(Sequence[list[ClipFile]]):
+    """In order. A batch becomes Python objects only when it is wanted. `most_clips` suits a slow model."""
+
+    def __init__(self, files: pl.DataFrame, most_clips: int | None = None) -> None:
+        self.files = files.select("stamp", "path", "start_s", "end_s")
+        cost_bytes = files["stamp"].str.extract(r"^(\d+)").cast(pl.Int64) + OVERHEAD_BYTES
+        if most_clips:
+            cost_bytes = cost_bytes.clip(BATCH_BYTES // most_clips)
+        batch_bytes = max(BATCH_BYTES, int(cost_bytes.sum()) // MAX_BATCHES)
+        batch = (cost_bytes.cum_sum() - cost_bytes) // batch_bytes
+        self.starts = [*batch.is_first_distinct().arg_true(), files.height]
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.files[self.starts[position] : self.starts[position + 1]].rows()
+
+
+def check_node_sees(batch: Sequence[ClipFile]) -> None:
+    """A node without the corpus would call every clip unreadable. Sizes alone count, so copies pass."""
+    for stamp, path, _, _ in {batch[0], batch[-1]}:
+        if file_stamp(path).partition("|")[0] != stamp.partition("|")[0]:
+            raise SolomixError(
+                f"{path} is missing or different there. Every node must find the audio at the same path or "
+                "URL: use a shared disk, or give each node the storage's credentials."
+            )

@@ -10,6 +10,7 @@ from solomix.audio.decode import stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
+from solomix.engine.choose import Engine
 from solomix.store.tables import TableFormat
 
 if TYPE_CHECKING:
@@ -22,9 +23,9 @@ AESTHETICS = Measure(
 SCORER = "audiobox.1"
 
 
-def aesthetics(run: Path, clips: pl.DataFrame, workers: int | None) -> pl.DataFrame:
+def aesthetics(run: Path, clips: pl.DataFrame, engine: Engine) -> pl.DataFrame:
     """`clip_id`, `pc` and `pq`."""
-    found = AESTHETICS.by_large_model(run, stamped(clips), SCORER, audiobox_model, _scores, workers)
+    found = AESTHETICS.by_large_model(run, stamped(clips), SCORER, audiobox_model, _scores, engine)
     return found.select("clip_id", *AESTHETICS.columns)
 
 

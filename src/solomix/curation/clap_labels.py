@@ -18,6 +18,7 @@ from solomix.corpus.fsd50k_classes import single_source_classes
 from solomix.corpus.readers.rows import stretch_id
 from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
+from solomix.engine.choose import Engine
 from solomix.engine.local import in_batches, map_batches
 from solomix.models.hub import fingerprint
 from solomix.models.text_encoders import ClapEncoder
@@ -42,7 +43,7 @@ MATCH_SCHEMA = {
 
 
 def clap_labels(
-    run: Path, clips: pl.DataFrame, segments: pl.DataFrame, model: str, workers: int | None
+    run: Path, clips: pl.DataFrame, segments: pl.DataFrame, model: str, engine: Engine
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """New columns for the clips that have a label, and `segments` with the labels that are confirmed."""
     own = pl.concat_list("label", "labels").list.drop_nulls().list.unique(maintain_order=True)
@@ -52,7 +53,7 @@ def clap_labels(
     # A manifest may list the very stretch that was also found as a segment.
     parts = parts.with_columns(clip_id="segment:" + pl.col("clip_id"))
     place = ("clip_id", "path", "start_s", "end_s", "labels")
-    matches = _matches(run, pl.concat([clips.select(place), parts.select(place)]), model, workers)
+    matches = _matches(run, pl.concat([clips.select(place), parts.select(place)]), model, engine)
 
     confirmed = matches.filter(pl.col("label_rank") <= CONFIRMED_TO_RANK)
     label = ("segment:" + segment_id).replace_strict(
@@ -69,14 +70,14 @@ def clap_model(model: str) -> "ClapAudioEncoder":
     return load_clap_audio(model)
 
 
-def _matches(run: Path, sounds: pl.DataFrame, model: str, workers: int | None) -> pl.DataFrame:
+def _matches(run: Path, sounds: pl.DataFrame, model: str, engine: Engine) -> pl.DataFrame:
     """For each sound: the nearest of its labels, that label's rank, and the nearest class of all."""
     classes = single_source_classes()
     labels = sorted({*classes, *sounds["labels"].explode().drop_nulls()})
     vector_of = _label_vectors(run, labels, model)
     class_vectors = np.stack([vector_of[name] for name in classes])
     load, measure = partial(clap_model, model), partial(_sound_vector, model)
-    found = SOUND_VECTORS.by_large_model(run, stamped(sounds), fingerprint(model), load, measure, workers)
+    found = SOUND_VECTORS.by_large_model(run, stamped(sounds), fingerprint(model), load, measure, engine)
     found = found.select("clip_id", "vector", labels=sounds["labels"]).drop_nulls("vector")
 
     @cache

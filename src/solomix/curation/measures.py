@@ -9,11 +9,11 @@ from typing import Any
 import polars as pl
 
 from solomix.audio.decode import DecodeError
-from solomix.corpus.batches import ClipFile
+from solomix.corpus.batches import ClipFile, FileBatches, check_node_sees
 from solomix.corpus.stamps import CLIP_OF_STAMP
-from solomix.engine.local import in_batches, map_batches
+from solomix.engine.choose import Engine
+from solomix.engine.devices import best_device, is_cuda
 from solomix.engine.progress import log
-from solomix.models.devices import best_device
 from solomix.store.resumable import ResumableTable
 from solomix.store.tables import TableFormat
 
@@ -64,17 +64,16 @@ class Measure:
         scorer: str,
         load: Callable[[], object],
         measure: Callable[[str, float | None, float | None], tuple[Any, ...]],
-        workers: int | None,
+        engine: Engine,
     ) -> pl.DataFrame:
         """`files` with `measure(path, start_s, end_s)`. With nothing to do, PyTorch is not imported."""
 
         def compute(pending: pl.DataFrame) -> Iterable[pl.DataFrame]:
             load()  # one download, rather than one for each worker
-            rows = pending.select("stamp", "path", "start_s", "end_s").rows()
             work = partial(self._measure_batch, scorer=scorer, measure=measure)
-            processes = workers or (1 if best_device() == "cuda" else None)
-            title = f"Computing {self.format.name}"
-            return map_batches(work, in_batches(rows, CLIPS_PER_BATCH), title, processes, ordered=False)
+            batches, title = FileBatches(pending, CLIPS_PER_BATCH), f"Computing {self.format.name}"
+            gpu_share = float(is_cuda(engine.device or best_device()))
+            return engine.map(work, batches, title, check_node=check_node_sees, gpu_share=gpu_share)
 
         found, _ = self.updated(run, files, scorer, compute)
         for path in found.filter(pl.col(next(iter(self.columns))).is_null())["path"]:

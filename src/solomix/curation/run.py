@@ -25,6 +25,8 @@ from solomix.curation.clap_labels import LABEL_VECTORS, SOUND_VECTORS, clap_labe
 from solomix.curation.precision import Estimate, RandomSample
 from solomix.curation.references import read_list, read_truth
 from solomix.curation.verdicts import SCORES, decided, score_corpus
+from solomix.engine.choose import Engine
+from solomix.store.atomic import remove_drafts
 from solomix.store.decisions import REVIEW_FILE, Decision, DecisionLog
 from solomix.store.folders import full_path
 
@@ -104,9 +106,10 @@ class Run:
 
 
 def write_run(
-    clips: pl.DataFrame, out: Path, options: RunOptions, detector: str | Path | None, workers: int | None
+    clips: pl.DataFrame, out: Path, options: RunOptions, detector: str | Path | None, engine: Engine
 ) -> Run:
     """Write the run's tables. The caller holds the folder's lock."""
+    remove_drafts(out, at_any_depth=False)
     # The user's tables come first, so that a fault in one is reported before the long work.
     added = clips.select("clip_id")
     if is_reviewed := (out / REVIEW_FILE).exists():
@@ -116,13 +119,13 @@ def write_run(
     if options.clip_list:
         added = added.with_columns(in_list=read_list(Path(options.clip_list), clips))
 
-    scores, scorer, newly_scored = score_corpus(clips, out, detector, workers)
+    scores, scorer, newly_scored = score_corpus(clips, out, detector, engine)
     verdicts, segments = decided(scores, options.threshold, options.max_duration_s)
     judged = clips.filter(verdicts["p_single"].is_not_null())
     if options.audiobox:
-        added = added.join(aesthetics(out, judged, workers), "clip_id", "left", maintain_order="left")
+        added = added.join(aesthetics(out, judged, engine), "clip_id", "left", maintain_order="left")
     if options.clap:
-        matches, segments = clap_labels(out, judged, segments, options.clap, workers)
+        matches, segments = clap_labels(out, judged, segments, options.clap, engine)
         added = added.join(matches, "clip_id", "left", maintain_order="left")
         added = added.with_columns(pl.col("label").fill_null(clips["label"]))
 

@@ -1,6 +1,6 @@
 """Score a corpus with the detector, doing only the work that is not already there, and give verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +9,18 @@ import polars as pl
 
 from solomix.audio.decode import DecodeError, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
-from solomix.corpus.batches import ClipFile, file_batches
+from solomix.corpus.batches import ClipFile, FileBatches, check_node_sees
 from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
 from solomix.curation.score import SCORING_VERSION, Score, decide, score_stream
 from solomix.curation.segments import Segment
-from solomix.engine.local import map_batches
+from solomix.engine.choose import Engine
+from solomix.engine.devices import is_cuda
+from solomix.errors import SolomixError
 from solomix.models.detector import load_detector
 from solomix.store.tables import TableFormat
 
+GPU_SHARE = 0.25  # decoding is on the CPU, so one worker would leave a GPU idle
 SEGMENT_FIELDS = dict.fromkeys(Segment._fields, pl.Float64)
 SCORES = Measure(
     "scores.parquet",
@@ -39,16 +42,21 @@ class Scored(NamedTuple):
     newly_scored: int
 
 
-def score_corpus(clips: pl.DataFrame, run: Path, detector: str | Path | None, workers: int | None) -> Scored:
-    scorer = f"{load_detector(detector).digest}.{SCORING_VERSION}"
+def score_corpus(clips: pl.DataFrame, run: Path, detector: str | Path | None, engine: Engine) -> Scored:
+    scorer = _scorer(detector)
     work = partial(_score_batch, detector=Path(detector).resolve() if detector else None, scorer=scorer)
-    scores, newly_scored = SCORES.updated(
-        run,
-        stamped(clips),
-        scorer,
-        lambda pending: map_batches(work, file_batches(pending), "Scoring", workers, ordered=False),
-    )
+    gpu_share = GPU_SHARE if is_cuda(engine.device) else 0.0
+
+    def compute(pending: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        batches = FileBatches(pending)
+        return engine.map(work, batches, "Scoring", check_node=check_node_sees, gpu_share=gpu_share)
+
+    scores, newly_scored = SCORES.updated(run, stamped(clips), scorer, compute)
     return Scored(scores.drop("p_frames"), scorer, newly_scored)
+
+
+def _scorer(detector: str | Path | None) -> str:
+    return f"{load_detector(detector).digest}.{SCORING_VERSION}"
 
 
 def decided(
@@ -75,6 +83,11 @@ def decided(
 
 
 def _score_batch(batch: Sequence[ClipFile], detector: Path | None, scorer: str) -> pl.DataFrame:
+    if _scorer(detector) != scorer:
+        raise SolomixError(
+            f"The detector {detector or 'in the package'} is not the one that this command began with. "
+            "Give every machine the same one, then run the command again."
+        )
     model, scores = load_detector(detector), []
     for _, path, start_s, end_s in batch:
         try:

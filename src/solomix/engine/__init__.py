@@ -1,1 +1,1 @@
-"""Map a function over batches on every core, with progress."""
+"""Map a function over batches on every core or on Ray, with progress."""

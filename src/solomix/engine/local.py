@@ -1,17 +1,28 @@
 """Run a function over batches in worker processes."""
 
+import os
+import signal
+import threading
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import joblib
-from joblib.externals.loky.process_executor import TerminatedWorkerError
-from threadpoolctl import threadpool_limits
-
-from solomix.engine.progress import progress_bar
+from solomix.engine.devices import chosen_device, using_device
+from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+MAX_RESTARTS = 3
+# Each finished batch is saved as a file, and is a task for Ray. A huge job takes larger ones.
+MAX_BATCHES = 10_000
+WORKERS_KEEP_DYING = (
+    "Workers keep being killed, most likely for lack of memory. Finished work is saved: "
+    "run the command again, with fewer --workers."
+)
 
 
 def map_batches(
@@ -26,35 +37,97 @@ def map_batches(
 
     Each worker computes on one thread, so that a result never depends on how many there are.
     `threads` suits work that mostly waits for the disk, and shares `work` instead of copying it.
+    The batches of a worker that is killed are done again.
     """
-    if workers is not None and workers < 1:
-        raise SolomixError(f"The number of workers must be 1 or more, not {workers}.")
+    check_workers(workers)
     if not batches:
         return
-    backend: dict[str, Any] = (
-        {"backend": "threading"} if threads else {"backend": "loky", "inner_max_num_threads": 1}
-    )
-    with joblib.parallel_config(**backend):
-        pool = joblib.Parallel(
-            n_jobs=min(workers or joblib.cpu_count(), len(batches)),
-            return_as="generator" if ordered else "generator_unordered",
-            batch_size=1,
-            max_nbytes=None,
-        )
+    import joblib
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+    from threadpoolctl import threadpool_limits
+
+    backend: dict[str, Any] = {"backend": "threading"}
+    if not threads:
+        backend = {"backend": "loky", "inner_max_num_threads": 1, "initializer": _end_with_parent}
+    unfinished, device = set(range(len(batches))), chosen_device()
     with threadpool_limits(1), progress_bar(title, sum(map(len, batches))) as advance:
-        try:
-            for count, result in pool(joblib.delayed(_run)(work, batch) for batch in batches):
-                advance(count)
-                yield result
-        except TerminatedWorkerError:
-            raise SolomixError(
-                "A worker process was killed, most likely for lack of memory. Finished work is saved: "
-                "run the command again, with fewer --workers if it recurs."
-            ) from None
+        for restarts_left in range(MAX_RESTARTS, -1, -1):
+            jobs = (joblib.delayed(_run)(work, batches[at], at, device) for at in sorted(unfinished))
+            with joblib.parallel_config(**backend):
+                pool = joblib.Parallel(
+                    n_jobs=min(workers or joblib.cpu_count(), len(batches)),
+                    return_as="generator" if ordered else "generator_unordered",
+                    batch_size=1,
+                    max_nbytes=None,
+                )
+            try:
+                with _started(pool, jobs) as results:
+                    for at, count, result in results:
+                        unfinished.remove(at)
+                        advance(count)
+                        yield result
+                return
+            except TerminatedWorkerError:
+                if restarts_left:
+                    log.warning("A worker was killed. Its unfinished work is being done again.")
+    raise SolomixError(WORKERS_KEEP_DYING)
 
 
-def _run(work: Callable[[Sequence[Item]], Result], batch: Sequence[Item]) -> tuple[int, Result]:
-    return len(batch), work(batch)
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise SolomixError(f"The number of workers must be 1 or more, not {workers}.")
+
+
+@contextmanager
+def _started(pool: Any, jobs: Iterator[Any]) -> Iterator[Any]:
+    with interrupts_kept_from_children():
+        results = pool(jobs)
+    try:
+        yield results
+    finally:
+        # Closing kills the workers. joblib would warn of the unread results, which were not wanted.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            results.close()
+
+
+@contextmanager
+def interrupts_kept_from_children() -> Iterator[None]:
+    """Processes that start inside never hear Ctrl-C, so none prints a traceback. This one ends them."""
+    if os.name != "posix":
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    from joblib.externals.loky.backend import resource_tracker as loky_resource_tracker
+
+    resource_tracker.ensure_running()  # each of these lifts the mask when it starts
+    loky_resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _end_with_parent() -> None:
+    """A worker whose command was killed must not go on writing beside the next one."""
+    import multiprocessing
+
+    def watch(parent_pid: int) -> None:
+        while os.getppid() == parent_pid:
+            time.sleep(0.2)
+        os._exit(1)
+
+    parent_pid = multiprocessing.current_process()._parent_pid  # type: ignore[attr-defined]
+    if os.name == "posix":
+        threading.Thread(target=watch, args=[parent_pid], daemon=True).start()
+
+
+def _run(
+    work: Callable[[Sequence[Item]], Result], batch: Sequence[Item], position: int, device: str | None
+) -> tuple[int, int, Result]:
+    with using_device(device):
+        return position, len(batch), work(batch)
 
 
 def in_batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:

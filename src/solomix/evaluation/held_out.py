@@ -14,10 +14,10 @@ from solomix.corpus.splits import TEST_SPLITS, VALIDATION_SPLITS, shared_clips
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 
-Heard = tuple[Sequence[Path], pl.DataFrame]  # sources, and their clips that are trained on
+Heard = tuple[Sequence[str | Path], pl.DataFrame]  # sources, and their clips that are trained on
 
 
-def read_test_clips(sources: Sequence[Path], split: str | None) -> pl.DataFrame:
+def read_test_clips(sources: Sequence[str | Path], split: str | None) -> pl.DataFrame:
     """Without a `split`: the test split, or else the validation split, or else every clip."""
     clips = read_sources(sources, split)
     splits = (clips.filter(pl.col("split").is_in(names)) for names in (TEST_SPLITS, VALIDATION_SPLITS))
@@ -25,7 +25,7 @@ def read_test_clips(sources: Sequence[Path], split: str | None) -> pl.DataFrame:
 
 
 def unheard_clips(
-    test: pl.DataFrame, test_sources: Sequence[Path], training: Sequence[Heard]
+    test: pl.DataFrame, test_sources: Sequence[str | Path], training: Sequence[Heard]
 ) -> tuple[pl.DataFrame, int]:
     """Drop the test clips that share a recording with training, or with a copy of one of its sounds.
 

@@ -15,6 +15,7 @@ from solomix.corpus.sources import Sources, as_sources, read_sources
 from solomix.distance.choose import load_judge
 from solomix.distance.judge import Judge
 from solomix.distance.settings import settings_of
+from solomix.engine.choose import Engine
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.mixing.cast import Cast, descriptions_of
@@ -45,7 +46,7 @@ class Mixer:
         length: int | None = None,
         judge: str | Path | Judge = "default",
         background: Sources | None = None,
-        workers: int | None = None,
+        workers: int | Engine | None = None,
         clips: pl.DataFrame | None = None,
         **options: Any,
     ) -> None:

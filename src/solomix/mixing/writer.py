@@ -14,11 +14,12 @@ import polars as pl
 
 from solomix.audio.encode import write_wav
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
-from solomix.engine.local import in_batches, map_batches
+from solomix.engine.choose import Engine
+from solomix.engine.local import MAX_BATCHES, in_batches
 from solomix.errors import SolomixError
 from solomix.mixing.mixer import Mixer
 from solomix.mixing.render import render
-from solomix.store.atomic import remove_drafts
+from solomix.store.atomic import draft_beside, remove_drafts
 from solomix.store.folders import full_path
 from solomix.store.locations import full_location
 from solomix.store.resumable import ResumableTable
@@ -31,6 +32,7 @@ PROVENANCE = {
     "licence": "licences",
     "credit": "credits",
 }
+MIXTURES_PER_BATCH = 64
 TEXTS = pl.List(pl.String)
 MIXTURE_SCHEMA = pl.Schema(
     {
@@ -65,7 +67,7 @@ class MixtureSet:
         return f"MixtureSet({str(self.folder)!r}, {self.table.height:,} mixtures)"
 
 
-def write_mixtures(mixer: Mixer, out: Path, workers: int | None) -> MixtureSet:
+def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
     """Write those of the mixer's mixtures that `out` lacks. The caller holds the folder's lock."""
     store, settings = ResumableTable(out / MIXTURES_FILE, MIXTURES, MIXTURE_SCHEMA), _settings(mixer)
     if store.path.exists():
@@ -75,15 +77,33 @@ def write_mixtures(mixer: Mixer, out: Path, workers: int | None) -> MixtureSet:
     else:  # from now on the folder is known as ours, and says how it is being made
         store.replace(pl.DataFrame(schema=MIXTURE_SCHEMA), settings)
 
-    remove_drafts(out / "audio")
+    remove_drafts(out)
     files = store.read().select("index", pl.concat_list("mixture", "stems")).iter_rows()
     done = {index for index, names in files if all(os.path.exists(f"{out}/{name}") for name in names)}
     pending = [index for index in range(len(mixer)) if index not in done]
     work = partial(_write_batch, mixer=mixer, out=out, provenance=mixer.clips.select(*PROVENANCE).rows())
-    store.extend(map_batches(work, in_batches(pending, 32), "Mixing", workers, ordered=False, threads=True))
+    batches = in_batches(pending, max(MIXTURES_PER_BATCH, len(pending) // MAX_BATCHES))
+    (mark := draft_beside(store.path)).touch()  # a node's own folder of the same name would not have it
+    try:
+        check_node = partial(_check_shared, mark=mark, bank=mixer.bank.folder)
+        store.extend(engine.map(work, batches, "Mixing", check_node=check_node, threads=True))
+    finally:
+        mark.unlink()
     table = store.read().unique("index", keep="last").sort("index")
     store.replace(table, settings)
     return MixtureSet(out, table, settings)
+
+
+def _check_shared(_: Sequence[int], mark: Path, bank: Path) -> None:
+    if not mark.exists():
+        raise SolomixError(
+            f"{mark.parent} is not shared with it. Put --out on a disk that every node mounts."
+        )
+    if not bank.exists():
+        raise SolomixError(
+            f"The decoded clips in {bank} are not shared with it. "
+            "Set SOLOMIX_CACHE to a folder on a disk that every node mounts."
+        )
 
 
 def _settings(mixer: Mixer) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from solomix.audio.chunks import in_chunks
+from solomix.engine.devices import best_device
 from solomix.errors import SolomixError, needs_extra
-from solomix.models.devices import best_device
 from solomix.models.hub import fetching, hub_file
 
 with needs_extra("models", "Audiobox Aesthetics"):
@@ -140,9 +140,13 @@ class _OneDnnLinear(nn.Linear):
         return nn.functional.linear(inputs.to_mkldnn(), self.weight, self.bias).to_dense()
 
 
-@lru_cache(maxsize=1)
 def load_audiobox() -> Audiobox:
-    """The published weights, frozen, on the GPU if there is one. The first call downloads 415 MB."""
+    """The published weights, frozen, on the best device. The first call downloads 415 MB."""
+    return _loaded(best_device())
+
+
+@lru_cache(maxsize=1)
+def _loaded(device: str) -> Audiobox:
     with fetching(AUDIOBOX_ID):
         config, weights = (
             Path(hub_file(AUDIOBOX_ID, name, AUDIOBOX_REVISION))
@@ -154,11 +158,11 @@ def load_audiobox() -> Audiobox:
         model.load_state_dict({name: tensors[name] for name in model.state_dict()}, assign=True)
     # Otherwise these 4.7 million weights are normalised again for every window.
     nn.utils.parametrize.remove_parametrizations(model.wavlm.encoder.pos_conv_embed.conv, "weight")
-    if best_device() == "cpu" and torch.backends.mkldnn.is_available():
+    if device == "cpu" and torch.backends.mkldnn.is_available():
         for block in (layer.feed_forward for layer in model.wavlm.encoder.layers):
             block.intermediate_dense = _OneDnnLinear(block.intermediate_dense)
             block.output_dense = _OneDnnLinear(block.output_dense)
-    return model.eval().requires_grad_(False).to(best_device())
+    return model.eval().requires_grad_(False).to(device)
 
 
 def _head() -> nn.Sequential:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from solomix.audio.chunks import in_chunks
+from solomix.engine.devices import best_device
 from solomix.errors import SolomixError, needs_extra
-from solomix.models.devices import best_device
 from solomix.models.hub import fetching, fingerprint
 from solomix.models.text_encoders import load_clap_half
 
@@ -42,9 +42,9 @@ class ClapAudioEncoder:
 
 
 def load_clap_audio(model: str) -> ClapAudioEncoder:
-    return _loaded(model, fingerprint(model))
+    return _loaded(model, fingerprint(model), best_device())
 
 
 @lru_cache(maxsize=1)
-def _loaded(model: str, identity: str) -> ClapAudioEncoder:
+def _loaded(model: str, identity: str, device: str) -> ClapAudioEncoder:
     return ClapAudioEncoder(model)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from solomix.audio import spectrogram
+from solomix.engine.devices import chosen_device, is_cuda
 from solomix.errors import SolomixError, check_not_newer, needs_extra
 from solomix.models.detector_input import BANDS, HOPS_PER_FRAME
 from solomix.store.atomic import atomic_path, write_text
@@ -22,6 +23,7 @@ CLASSIFIER_FILE = "classifier.json"
 TUNED_VERSION = 1
 TUNED_FILE = "tuned.json"
 SUREST = 1e-7  # the network's chances are 32-bit
+CUDA = "CUDAExecutionProvider"
 BUNDLED = Path(__file__).parent / "bundled"
 
 
@@ -42,14 +44,20 @@ class OnnxDetector:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # parallel work is by clip
         options.enable_mem_pattern = False  # it would keep a plan for every length
+        providers = _providers(device := chosen_device())
         try:
-            self.session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+            self.session = onnxruntime.InferenceSession(weights, options, providers)
             self.card = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise SolomixError(
                 f"{path} is not a solomix detector. Make one with `solomix train detector`."
             ) from error
         check_not_newer(path, self.card["version"], DETECTOR_VERSION)
+        if is_cuda(device) and CUDA not in self.session.get_providers():  # it would use the CPU instead
+            raise SolomixError(
+                f"ONNX Runtime cannot start on {device}. Check the GPU with `nvidia-smi`, and that CUDA and "
+                "cuDNN are installed, or leave out --device."
+            )
 
     def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
         return self.outputs(power)[:2]
@@ -59,6 +67,25 @@ class OnnxDetector:
         level = spectrogram.relative_level(power).reshape(-1, HOPS_PER_FRAME, BANDS)
         p_single, *others = self.session.run(None, {"level": level})
         return p_single.item(), *others
+
+
+def _providers(device: str | None) -> list[Any]:
+    import onnxruntime
+
+    if not is_cuda(device):
+        return ["CPUExecutionProvider"]
+    if CUDA not in onnxruntime.get_available_providers():
+        raise SolomixError(
+            f"The detector needs ONNX Runtime's GPU build to run on {device}. Leave out --device, or run: "
+            'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"'
+        )
+    onnxruntime.preload_dlls()
+    options = {
+        "device_id": str(device).partition(":")[2] or "0",
+        "cudnn_conv_algo_search": "HEURISTIC",  # the default times every algorithm for each new length
+        "use_tf32": "0",  # so that scores agree with the CPU's
+    }
+    return [(CUDA, options), "CPUExecutionProvider"]
 
 
 def logit(chance: float | np.ndarray) -> np.ndarray:
@@ -144,11 +171,11 @@ def load_detector(location: str | Path | None = None) -> Detector:
         raise SolomixError(
             f"There is no detector at {path}. Give the --out folder of `solomix train detector` or `tune`."
         )
-    return _loaded(path.resolve(), path.stat().st_mtime_ns)
+    return _loaded(path.resolve(), path.stat().st_mtime_ns, chosen_device())
 
 
 @lru_cache(maxsize=4)
-def _loaded(path: Path, modified_ns: int) -> Detector:
+def _loaded(path: Path, modified_ns: int, device: str | None) -> Detector:
     if path.suffix != ".json":
         return OnnxDetector(path)
     if path.name == TUNED_FILE:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from solomix.engine.devices import best_device
 from solomix.errors import needs_extra
 from solomix.models.beats import load_beats
-from solomix.models.devices import best_device
 
 # Raise this when a change alters any encoder's features, so that cached ones are made again.
 FEATURES_VERSION = 1
@@ -51,7 +51,7 @@ class Encoder:
     @torch.no_grad()
     def __call__(self, audio: np.ndarray) -> Tensor:
         """From one clip at 16 kHz to (steps, width), as float16 on the CPU."""
-        with torch.autocast(self.device, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.bfloat16):
             frames = self.network(audio)
         return functional.avg_pool1d(frames.float().T, self.pool_frames, ceil_mode=True).T.half().cpu()
 

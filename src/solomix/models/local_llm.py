@@ -9,10 +9,10 @@ from typing import Any
 
 import jinja2
 
+from solomix.engine.devices import best_device
 from solomix.engine.local import in_batches
 from solomix.errors import needs_extra
 from solomix.models.chat import REPLY_TOKENS, conversation
-from solomix.models.devices import best_device
 from solomix.models.hub import fetching, fingerprint
 
 LLAMA_ID = "meta-llama/Llama-3.2-1B-Instruct"

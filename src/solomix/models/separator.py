@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from solomix.audio.decode import stream_array
+from solomix.engine.devices import best_device, using_device
 from solomix.errors import SolomixError, needs_extra
-from solomix.models.devices import best_device
 from solomix.models.other_rates import at_rate
 from solomix.models.overlap_add import overlap_add
 from solomix.models.text_encoders import TextEncoder, load_text_encoder
@@ -49,10 +49,8 @@ class Separator:
         device: str | None = None,
         card: dict[str, Any] | None = None,
     ) -> None:
-        try:
-            self.device = torch.empty(0, device=device or best_device()).device
-        except (RuntimeError, AssertionError) as error:
-            raise SolomixError(f"PyTorch cannot use the device {device!r} here. Try cpu.") from error
+        with using_device(device):
+            self.device = torch.device(best_device())
         self.network = network.eval().to(self.device)
         self.rate_hz, self.chunk_s, self.level_dbfs, self.card = rate_hz, chunk_s, level_dbfs, card or {}
         self.takes_query = user_modules.takes_query(network)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from solomix.engine.devices import best_device
 from solomix.errors import SolomixError, needs_extra
-from solomix.models.devices import best_device
 from solomix.models.hub import fetching
 
 with needs_extra("models", "Generating clips"):

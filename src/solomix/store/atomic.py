@@ -13,8 +13,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
     The caller may make it a file or a folder. A folder can replace only a missing or empty one.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft{path.suffix}")
+    draft = draft_beside(path)
     try:
         yield draft
         draft.replace(path)
@@ -25,10 +24,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def remove_drafts(folder: Path) -> None:
+def draft_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex}.draft{path.suffix}")
+
+
+def remove_drafts(folder: Path, *, at_any_depth: bool = True) -> None:
     """Delete the files that a killed process was writing. The caller holds the folder's lock."""
-    for draft in folder.rglob(f".{'?' * 32}.draft*"):
-        draft.unlink()
+    for draft in folder.glob(f"{'**/' * at_any_depth}.{'?' * 32}.draft*"):
+        if not draft.is_dir():
+            draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

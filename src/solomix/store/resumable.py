@@ -1,5 +1,6 @@
 """Finished work that survives a kill: a table saved in parts, and a folder that appears only when whole."""
 
+import os
 import shutil
 import time
 import uuid
@@ -9,45 +10,41 @@ from pathlib import Path
 
 import polars as pl
 
+from solomix.errors import SolomixError
 from solomix.store.atomic import remove_drafts
 from solomix.store.folders import exclusive
 from solomix.store.tables import TableFormat
 
-SAVE_EVERY_S = 5
-
 
 class ResumableTable:
+    """The caller holds a lock on the table's folder."""
+
     def __init__(self, path: Path, table_format: TableFormat, schema: pl.Schema) -> None:
         self.path, self.format, self.schema = path, table_format, schema
         self.parts = path.with_name(f".{path.stem}-parts")
 
     def read(self) -> pl.DataFrame:
-        files = [self.path] * self.path.exists() + sorted(self.parts.glob("[!.]*.parquet"))
-        return pl.concat([pl.DataFrame(schema=self.schema), *map(self.format.read, files)], rechunk=False)
+        tables = [self.format.read(self.path) if self.path.exists() else pl.DataFrame(schema=self.schema)]
+        for part in sorted(self.parts.glob("[!.]*.parquet")):
+            try:
+                tables.append(self.format.read(part))
+            except SolomixError:
+                if self.format.matches(part):
+                    raise
+                part.unlink()  # a power cut left it empty, so its work is done again
+        return pl.concat([pl.DataFrame(schema=self.schema), *tables], rechunk=False)
 
     def extend(self, results: Iterable[pl.DataFrame]) -> None:
-        """Save results as they come. An interruption or an error still saves those that have come."""
-        unsaved: list[pl.DataFrame] = []
-        saved_at_s = time.monotonic()
-        try:
-            for result in results:
-                unsaved.append(result)
-                if time.monotonic() - saved_at_s > SAVE_EVERY_S:
-                    self._save(unsaved)
-                    saved_at_s = time.monotonic()
-        finally:
-            self._save(unsaved)
+        """Save each result as it comes."""
+        for result in results:
+            self.format.write(self.parts / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet", result)
 
     def replace(self, table: pl.DataFrame, settings: dict[str, object] | None = None) -> None:
         self.format.write(self.path, table, settings)
-        shutil.rmtree(self.parts, ignore_errors=True)
-
-    def _save(self, unsaved: list[pl.DataFrame]) -> None:
-        if unsaved:
-            self.format.write(
-                self.parts / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet", pl.concat(unsaved)
-            )
-            unsaved.clear()
+        if self.parts.exists():
+            with self.path.open("rb+") as file:
+                os.fsync(file.fileno())  # the parts are the only other copy
+            shutil.rmtree(self.parts, ignore_errors=True)
 
 
 @contextmanager

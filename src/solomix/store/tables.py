@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from solomix.errors import SolomixError
+from solomix.errors import SolomixError, check_not_newer
 from solomix.store.atomic import atomic_path
 
 METADATA_KEY = "solomix"
@@ -35,11 +35,7 @@ class TableFormat:
             raise SolomixError(
                 f"{path} is damaged or is not a solomix {self.name} table. Move it away and make it again."
             )
-        if header["version"] > self.version:
-            raise SolomixError(
-                f"{path} has format version {header['version']}, and this solomix reads up to "
-                f"{self.version}. Upgrade solomix."
-            )
+        check_not_newer(path, header["version"], self.version)
         return header["settings"]
 
     def read(self, path: Path) -> pl.DataFrame:

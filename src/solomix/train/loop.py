@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import os
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator
@@ -20,9 +21,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from solomix.engine.devices import best_device
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError, check_not_newer
-from solomix.models.devices import best_device
 from solomix.models.separator_files import plain_tensors
 from solomix.store.atomic import atomic_path
 
@@ -59,7 +60,17 @@ class Task(Protocol):
 
 def processes() -> PartialState:
     """This process among those that torchrun started. Accelerate joins CPU processes only when told to."""
-    return PartialState(cpu=best_device() == "cpu")
+    return PartialState(cpu=best_device() == "cpu" and "LOCAL_RANK" in os.environ)
+
+
+def training_device() -> torch.device:
+    """Accelerate's choice lasts for the whole program, so it is taken only from torchrun."""
+    world, device = processes(), best_device()
+    if world.num_processes == 1:
+        return torch.device(device)
+    if ":" in device:
+        raise SolomixError(f"torchrun gives each process its GPU, so give --device cuda, not {device}.")
+    return world.device
 
 
 def fit(
@@ -77,8 +88,9 @@ def fit(
     A `max_gradient_norm` of 0 clips nothing. `works_ahead` makes each batch in a thread during the step
     before. `watch` gets the step, the figures and the averaged model after each validation.
     """
-    accelerator = Accelerator(cpu=best_device() == "cpu")
-    task.model.to(accelerator.device)
+    device = training_device()
+    accelerator = Accelerator(device_placement=False, cpu=processes().device.type == "cpu")
+    task.model.to(device)
     models = {
         "model": task.model,
         "average": copy.deepcopy(task.model).eval(),
@@ -105,8 +117,8 @@ def fit(
             for group, peak_rate in zip(groups, peak_rates, strict=True):
                 group["lr"] = peak_rate * schedule.rate_factor(step)
             with pace.waiting():
-                batch = send_to_device(next(batches), accelerator.device)
-            with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=schedule.bfloat16):
+                batch = send_to_device(next(batches), device)
+            with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
                 loss = task.loss(model, batch)
             accelerator.backward(loss)
             norm = nn.utils.clip_grad_norm_(model.parameters(), max_gradient_norm or math.inf)

@@ -22,7 +22,7 @@ from solomix.models.text_encoders import NAMED_ENCODERS, TextEncoder, load_text_
 from solomix.models.user_modules import UserModule, build_module, name_of, takes_query
 from solomix.store.atomic import remove_drafts
 from solomix.store.folders import exclusive
-from solomix.train.loop import differences, fit, processes
+from solomix.train.loop import differences, fit, processes, training_device
 from solomix.train.separator_clips import clips_digest, separator_clips
 from solomix.train.separator_config import MODELS, SeparatorConfig, separator_config
 from solomix.train.separator_data import SeparatorData
@@ -81,7 +81,7 @@ def train_separator(
         )
         if world.is_main_process:
             with torch.inference_mode():
-                score = task.validate(best.to(world.device))["score"]
+                score = task.validate(best.to(training_device()))["score"]
             files.save_separator(out, best, _card(best, arguments, config, encoder, score) | settings)
         world.wait_for_everyone()
     return files.read_card(out)

@@ -1,0 +1,78 @@
+"""Start a private Ray on this machine, or join a cluster."""
+
+import logging
+import os
+import re
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+
+import ray
+
+from solomix.engine.progress import log
+from solomix.errors import SolomixError
+
+CONNECT_TIMEOUT_S = 10
+QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+
+@contextmanager
+def ray_session(address: str | None, workers: int | None) -> Iterator[None]:
+    """A program that has called `ray.init` itself keeps its own session."""
+    if ray.is_initialized():
+        if address not in (None, "auto", ray.get_runtime_context().gcs_address):
+            raise SolomixError(f"This program has joined a Ray other than {address}. Leave out the address.")
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    try:
+        with _own_termination_handler():
+            if address == "local":
+                _start(workers)
+            else:
+                _join(address)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _start(workers: int | None) -> None:
+    """By default Ray would run code for anyone on the network, and ask cloud metadata servers where it is.
+
+    It has no public switch for either: the first is its mode for laptops, the second part of its API server.
+    """
+    log.info("Starting Ray on this machine.")
+    on_loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with (
+        mock.patch.dict(os.environ, on_loopback),
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        mock.patch("ray._private.node.Node.start_api_server"),
+    ):
+        ray.init("local", num_cpus=workers, include_dashboard=False, **QUIET)
+
+
+def _join(address: str) -> None:
+    fix = "Give the HOST:PORT that `ray start --head` printed, or `auto`, on one of the cluster's machines."
+    if not (place := re.fullmatch(r"auto|\[?([\w.:-]+?)\]?:(\d{1,5})", address)):
+        raise SolomixError(f"Ray Data cannot use the address {address!r}. {fix}")
+    try:
+        if address != "auto":  # Ray would try a dead address for many minutes
+            socket.create_connection((place[1], int(place[2])), CONNECT_TIMEOUT_S).close()
+        ray.init(address, **QUIET)
+    except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise SolomixError(f"The Ray cluster at {address} cannot be joined: {cause}. {fix}") from error
+
+
+@contextmanager
+def _own_termination_handler() -> Iterator[None]:
+    """`ray.init` replaces the program's."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,134 @@
+"""Run a function over batches on Ray Data. A batch is a row, and its result a row of the output."""
+
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import lru_cache, partial
+from importlib.metadata import version
+from typing import Any
+
+from solomix.engine.devices import is_cuda, using_device
+from solomix.engine.local import MAX_RESTARTS, WORKERS_KEEP_DYING, Item, Result
+from solomix.engine.progress import log, progress_bar
+from solomix.errors import SolomixError, needs_extra
+
+with needs_extra("ray", "--engine ray"):
+    import ray
+    from ray import cloudpickle
+    from threadpoolctl import threadpool_limits
+
+    from solomix.engine.ray_cluster import ray_session
+
+SAME_INSTALL = "Install this version of solomix, with the same extras, on every node."
+
+
+class RayEngine:
+    def __init__(self, address: str | None, workers: int | None, device: str | None) -> None:
+        if device not in (None, "cpu", "cuda"):
+            raise SolomixError(f"Ray gives each worker its GPU, so give --device cuda, not {device}.")
+        self.address, self.workers, self.device = address, workers, device
+        self._session: ExitStack | None = None
+
+    def map(
+        self,
+        work: Callable[[Sequence[Item]], Result],
+        batches: Sequence[Sequence[Item]],
+        title: str,
+        *,
+        check_node: Callable[[Sequence[Item]], None],
+        gpu_share: float = 0.0,
+        threads: bool = False,
+    ) -> Iterator[Result]:
+        if not batches:
+            return
+        self._connect()
+        # The work may hold a whole corpus's index, so it is sent once and not with each batch.
+        job = partial(
+            _run, ray.put(cloudpickle.dumps(work)), check_node, self.device or "cpu", version("solomix")
+        )
+        rows = _quiet_dataset([{"batch": cloudpickle.dumps(batch)} for batch in batches]).map(
+            job,
+            compute=ray.data.TaskPoolStrategy(self.workers),
+            num_gpus=gpu_share if is_cuda(self.device) else 0,
+            max_calls=0,  # otherwise a GPU's worker, and its model, last for one batch
+            max_retries=MAX_RESTARTS,
+        )
+        with progress_bar(title, sum(map(len, batches))) as advance:
+            for outcome in _outcomes(rows):
+                if isinstance(outcome, Exception):
+                    raise outcome
+                advance(outcome[0])
+                yield outcome[1]
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+
+    def _connect(self) -> None:
+        if self._session:
+            return
+        with needs_extra("ray", "--engine ray"):
+            import ray.data
+
+        self._session = ExitStack()
+        self._session.enter_context(ray_session(self.address, self.workers))
+        resources, nodes = ray.cluster_resources(), sum(node["Alive"] for node in ray.nodes())
+        cpus, gpus = resources.get("CPU", 0), resources.get("GPU", 0)
+        log.info(f"Ray has {cpus:g} CPUs and {gpus:g} GPUs on {nodes} node{'s' * (nodes != 1)}.")
+        if is_cuda(self.device) and not gpus:
+            raise SolomixError("This Ray has no GPU. Add a node that has one, or leave out --device cuda.")
+
+
+def _quiet_dataset(rows: list[dict[str, bytes]]) -> Any:
+    context = ray.data.DataContext.get_current().copy()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    with ray.data.DataContext.current(context):
+        return ray.data.from_items(rows, override_num_blocks=len(rows))
+
+
+def _outcomes(rows: Any) -> Iterator[Any]:
+    try:
+        for block in rows.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            yield from map(cloudpickle.loads, block["outcome"].to_pylist())
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
+        raise SolomixError(WORKERS_KEEP_DYING) from error
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        fix = SAME_INSTALL if "ModuleNotFoundError" in str(error) else "Check the cluster with `ray status`."
+        raise SolomixError(f"Ray stopped: {cause}\n{fix} Finished work is saved.") from error
+
+
+def _run(
+    work: "ray.ObjectRef",
+    check_node: Callable[[Any], None],
+    device: str,
+    solomix_version: str,
+    row: dict[str, bytes],
+) -> dict[str, bytes]:
+    """Faults that a user can mend come back as values, since Ray would wrap them in its tracebacks."""
+    outcome: Any
+    try:
+        if _installed_version() != solomix_version:
+            raise SolomixError(
+                f"Its solomix is {_installed_version()}, not {solomix_version}. {SAME_INSTALL}"
+            )
+        check_node(batch := cloudpickle.loads(row["batch"]))
+        with using_device(device):
+            outcome = len(batch), _fetched(work)(batch)
+    except SolomixError as error:
+        outcome = SolomixError(f"On the Ray node {socket.gethostname()}: {error}")
+    except OSError as error:
+        outcome = error
+    return {"outcome": cloudpickle.dumps(outcome)}
+
+
+@lru_cache(maxsize=1)
+def _installed_version() -> str:
+    return version("solomix")
+
+
+@lru_cache(maxsize=1)
+def _fetched(work: "ray.ObjectRef") -> Callable[[Any], Any]:
+    function = cloudpickle.loads(ray.get(work))
+    threadpool_limits(1)  # as on the local engine, now that the work's libraries are loaded
+    return function
