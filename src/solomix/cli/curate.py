@@ -1,19 +1,25 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from solomix.cli.options import Sources, Split, Workers
+from solomix.cli.options import (
+    Detector,
+    Device,
+    Engine,
+    RayAddress,
+    Sources,
+    Split,
+    Threshold,
+    Workers,
+)
+from solomix.cli.summary import Facts, Summary
 from solomix.web import REPORT_FILE
 from solomix.wording import duration
 
 if TYPE_CHECKING:
     from solomix.curation.run import Run
-
-Threshold = Annotated[float, typer.Option(help="Keep clips whose p_single is at least this.")]
-Detector = Annotated[
-    Path | None, typer.Option(help="One that you trained or tuned, instead of the bundled one.")
-]
 
 
 def curate(
@@ -28,23 +34,43 @@ def curate(
     split: Split = None,
     detector: Detector = None,
     audiobox: Annotated[
-        bool | None, typer.Option(help="Add Audiobox's complexity and quality. A run remembers this.")
+        bool | None,
+        typer.Option(
+            help="Add Audiobox Aesthetics' scores for complexity and quality. A run remembers this."
+        ),
     ] = None,
     clap: Annotated[
-        bool | None, typer.Option(help="Choose and check labels with CLAP. A run remembers this.")
+        bool | None,
+        typer.Option(
+            help="Check labels against the sound with CLAP, and label segments. A run remembers this."
+        ),
     ] = None,
     clap_model: Annotated[
         str | None, typer.Option(metavar="ID_OR_FOLDER", help="Another CLAP model. Implies --clap.")
     ] = None,
     truth: Annotated[
-        Path | None, typer.Option(help="Your own verdicts, to measure against: columns clip_id and single.")
+        Path | None,
+        typer.Option(
+            metavar="TABLE", help="Your own verdicts, to measure against: columns clip_id and single."
+        ),
     ] = None,
     clip_list: Annotated[
-        Path | None, typer.Option(help="A list of clips, to compare with those kept.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A list of clips, such as a published subset. The report compares it with those kept.",
+        ),
     ] = None,
     workers: Workers = None,
-) -> None:
-    """Find the clips, and the stretches of clips, that hold one source."""
+    engine: Engine = "local",
+    ray_address: RayAddress = None,
+    device: Device = None,
+) -> Summary:
+    """Find the clips, and the stretches of clips, that hold one source.
+
+    Writes clips.parquet, segments.parquet and report.html into RUN, which other commands take as a SOURCE.
+    Your audio is never changed.
+    """
     import solomix
 
     run = solomix.curate(
@@ -59,45 +85,58 @@ def curate(
         truth=truth,
         clip_list=clip_list,
         workers=workers,
+        engine=engine,
+        ray_address=ray_address,
+        device=device,
     )
-    print_run(run)
+    return run_summary(run)
 
 
-def print_run(run: "Run") -> None:
-    figures = run.summary
-    print(
-        f"{figures['clips']:,} clips, {duration(figures['total_s'])} ({run.newly_scored:,} scored just now)"
-    )
-    notes = {
-        "single": f"{duration(figures['kept_s'])} kept",
-        "multi": f"{duration(figures['recovered_s'])} recovered in {figures['segments']:,} solo segments",
-        "skipped": "silent, too short or too long"
-        if run.settings.get("max_duration_s")
-        else "silent or too short",
-        "error": "unreadable; the report says why",
-    }
-    if any(decision.verdict == "unsure" for decision in run.decisions.values()):
-        notes["skipped"] = f"marked unsure, {notes['skipped']}"
-    for verdict, note in notes.items():
-        if figures[verdict] or verdict in ("single", "multi"):
-            print(f"  {verdict:<8}{figures[verdict]:>9,}  {note}")
+def run_summary(run: "Run") -> Summary:
+    facts = {"out": run.folder, **run.summary, "newly_scored": run.newly_scored, "clap": None}
     if run.settings.get("clap"):
-        print(
-            f"CLAP doubts the label of {run.clips['label_doubtful'].sum():,} clips, "
-            f"and confirms one for {run.segments['label'].count():,} segments."
-        )
-    print_review(run)
-    print(f"Report: {run.folder / REPORT_FILE}")
+        facts["clap"] = {
+            "doubted_clips": run.clips["label_doubtful"].sum(),
+            "labelled_segments": run.segments["label"].count(),
+        }
+    review = review_summary(run)
+    facts |= review.facts
+    return Summary(facts, "\n".join([*_run_lines(facts, run.settings.get("max_duration_s")), review.text]))
 
 
-def print_review(run: "Run") -> None:
-    if counts := run.review_summary:
-        print(
+def review_summary(run: "Run") -> Summary:
+    """What a person's decisions changed, if there are any, and where the report is."""
+    counts, found, lines = run.review_summary, run.precision, []
+    if counts:
+        lines.append(
             "Reviewed by ear: {single:,} single, {multi:,} multi and {unsure:,} unsure. "
             "That overrules the detector on {overruled:,}.".format_map(counts)
         )
-    if found := run.precision:
-        print(
+    if found:
+        lines.append(
             f"The detector's precision is {found.precision:.0%} (95% interval {found.low:.0%} to "
             f"{found.high:.0%}), from a random sample of {found.sampled:,} of the clips that it keeps."
         )
+    facts = {"review": counts, "precision": found and found._asdict(), "report": run.folder / REPORT_FILE}
+    return Summary(facts, "\n".join([*lines, f"Report: {facts['report']}"]))
+
+
+def _run_lines(facts: Facts, max_duration_s: float | None) -> Iterator[str]:
+    total = duration(facts["total_s"])
+    yield f"{facts['clips']:,} clips, {total} ({facts['newly_scored']:,} scored just now)"
+    notes = {
+        "single": f"{duration(facts['kept_s'])} kept",
+        "multi": f"{duration(facts['recovered_s'])} recovered in {facts['segments']:,} solo segments",
+        "skipped": "silent, too short or too long" if max_duration_s else "silent or too short",
+        "error": "unreadable; the report says why",
+    }
+    if facts["review"] and facts["review"]["unsure"]:
+        notes["skipped"] = f"marked unsure, {notes['skipped']}"
+    for verdict, note in notes.items():
+        if facts[verdict] or verdict in ("single", "multi"):
+            yield f"  {verdict:<8}{facts[verdict]:>9,}  {note}"
+    if facts["clap"]:
+        yield (
+            "CLAP doubts the label of {doubted_clips:,} clips, "
+            "and confirms one for {labelled_segments:,} segments."
+        ).format_map(facts["clap"])

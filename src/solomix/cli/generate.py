@@ -3,29 +3,40 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.curate import Detector, Threshold
+from solomix.cli.options import (
+    Detector,
+    Device,
+    Seed,
+    Threshold,
+)
+from solomix.cli.summary import Summary
 
 
 def generate(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the clips. It resumes from it.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for the clips. Generating resumes from it.")
+    ],
     classes: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[CLASS]...", help="Names of sounds. The default is FSD50K's single-source ones."
-        ),
+        typer.Argument(metavar="CLASS", help="Names of sounds. The default is FSD50K's single-source ones."),
     ] = None,
-    per_class: Annotated[int, typer.Option(help="Clips to make of each class, before screening.")] = 30,
+    per_class: Annotated[
+        int, typer.Option(metavar="N", help="Clips to make of each class, before screening.")
+    ] = 30,
     seconds: Annotated[float, typer.Option(help="The length of each clip.")] = 20.0,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same clips.")] = 0,
-    steps: Annotated[int, typer.Option(help="Diffusion steps.")] = 100,
+    seed: Seed = 0,
+    steps: Annotated[int, typer.Option(metavar="N", help="Diffusion steps for each clip.")] = 100,
     model: Annotated[
         str | None,
-        typer.Option(metavar="ID_OR_FOLDER", help="Instead of Stable Audio Open 1.0 from the hub."),
+        typer.Option(
+            metavar="ID_OR_FOLDER", help="Another Stable Audio model, not Stable Audio Open 1.0 from the hub."
+        ),
     ] = None,
     threshold: Threshold = 0.5,
     detector: Detector = None,
-) -> None:
-    """Make clean clips from class names with Stable Audio Open, and screen them."""
+    device: Device = None,
+) -> Summary:
+    """Make clean clips from class names with Stable Audio Open, and keep those that the detector passes."""
     import solomix
     from solomix.corpus.generated import REJECTED_FILE
 
@@ -39,9 +50,19 @@ def generate(
         model=model,
         threshold=threshold,
         detector=detector,
+        device=device,
     )
-    print(f"{made.takes.height:,} clips ({made.newly_made:,} made just now)")
-    print(f"  kept    {made.kept.height:>9,}  in {made.folder}, which any command takes as a source")
-    print(
-        f"  rejected{made.rejected.height:>9,}  set aside; {made.folder / REJECTED_FILE} says where and why"
+    facts = {
+        "out": made.folder,
+        "clips": made.takes.height,
+        "newly_made": made.newly_made,
+        "kept": made.kept.height,
+        "rejected": made.rejected.height,
+        "reasons": made.folder / REJECTED_FILE,
+    }
+    text = (
+        "{clips:,} clips ({newly_made:,} made just now)\n"
+        "  kept    {kept:>9,}  in {out}, which any command takes as a source\n"
+        "  rejected{rejected:>9,}  set aside; {reasons} says where and why"
     )
+    return Summary(facts, text.format_map(facts))

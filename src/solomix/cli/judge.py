@@ -5,22 +5,28 @@ from typing import Annotated
 
 import typer
 
+from solomix.cli.options import (
+    JUDGE_HELP,
+    Device,
+)
+from solomix.cli.summary import Summary
+
 
 def judge(
-    pairs: Annotated[Path, typer.Option(help="A table with the columns base and candidate.")],
-    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    judge: Annotated[
-        str,
-        typer.Option(
-            help="default, the path of your own table, llm, llm:HUB_ID_OR_FOLDER, "
-            "or llm:MODEL@URL for an OpenAI-compatible endpoint."
-        ),
-    ] = "default",
-) -> None:
+    pairs: Annotated[
+        Path,
+        typer.Option(metavar="TABLE", help="A table whose columns base and candidate each describe a sound."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="ANSWERS.csv", help="Gets each pair's three chances.")],
+    judge: Annotated[str, typer.Option(metavar="NAME", help=JUDGE_HELP)] = "default",
+    device: Device = None,
+) -> Summary:
     """Say whether each candidate sound would be far, same or close beside its base."""
     from solomix.api import judging
+    from solomix.store.folders import full_path
 
-    answers = judging.judge(pairs, out, judge)
-    far, same, close = answers.select("p_far", "p_same", "p_close").mean().row(0)
-    shares = f"far {far:.0%}, same {same:.0%}, close {close:.0%}"
-    typer.echo(f"Judged {answers['p_far'].count():,} of {len(answers):,} pairs ({shares}). Wrote {out}")
+    answers = judging.judge(pairs, out, judge, device=device)
+    facts = {"out": full_path(out), "pairs": len(answers), "judged": answers["p_far"].count()}
+    facts |= answers.select(far="p_far", same="p_same", close="p_close").mean().row(0, named=True)
+    text = "Judged {judged:,} of {pairs:,} pairs (far {far:.0%}, same {same:.0%}, close {close:.0%})."
+    return Summary(facts, f"{text.format_map(facts)} Wrote {out}")

@@ -5,72 +5,114 @@ from typing import Annotated
 
 import typer
 
+from solomix.cli.options import (
+    SOURCE_KINDS,
+    Device,
+    Host,
+    Port,
+    Seed,
+)
+from solomix.cli.summary import Summary
+
 
 def items(
     sources: Annotated[
-        list[str], typer.Argument(metavar="SOURCE", help="Captioned corpora, manifests or mixture sets.")
+        list[str],
+        typer.Argument(
+            metavar="SOURCE", help=f"Sets from `solomix mix`, or clips with captions: {SOURCE_KINDS}."
+        ),
     ],
     out: Annotated[Path, typer.Option(metavar="ITEMS", help="A new .csv file.")],
-    count: Annotated[int, typer.Option(min=1, help="Items for each benchmark.")] = 100,
-    seed: int = 0,
-    split: Annotated[str | None, typer.Option(help="The default is the test split, if there is one.")] = None,
+    count: Annotated[
+        int,
+        typer.Option(metavar="N", min=1, help="Items for each benchmark, which is a source or a setting."),
+    ] = 100,
+    seed: Seed = 0,
+    split: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Draw from this split. The default is the test split, if there is one."
+        ),
+    ] = None,
     by_setting: Annotated[
         bool, typer.Option("--by-setting", help="Sort items into Indoor+City, Outdoor+Wild and Music.")
     ] = False,
-) -> None:
-    """Draw the items of a listening test."""
+) -> Summary:
+    """Draw the items of a listening test: recordings, each with a sound to be separated from it."""
     import solomix
+    from solomix.store.folders import full_path
 
     drawn = solomix.draw_items(sources, out, count=count, seed=seed, split=split, by_setting=by_setting)
-    for benchmark, number in drawn.group_by("benchmark", maintain_order=True).len().iter_rows():
-        print(f"  {benchmark:<20}{number:>7,} items")
-    print(f"Items: {out}. Read the targets and correct any that are poor, then give it to `solomix listen`.")
+    counts = dict(drawn.group_by("benchmark", maintain_order=True).len().iter_rows())
+    lines = [
+        *(f"  {benchmark:<20}{number:>7,} items" for benchmark, number in counts.items()),
+        f"Items: {out}. Read the targets and correct any that are poor, then give it to `solomix listen`.",
+    ]
+    return Summary({"out": full_path(out), "items": drawn.height, "benchmarks": counts}, "\n".join(lines))
 
 
 def listen(
-    out: Annotated[Path, typer.Option(metavar="STUDY", help="The test's folder. Given alone, it reopens.")],
-    a: Annotated[Path | None, typer.Argument(help="A model, or a folder of outputs.")] = None,
-    b: Annotated[Path | None, typer.Argument(help="The other.")] = None,
-    items: Annotated[
-        Path | None, typer.Option(help="A table with the columns audio, caption, target and benchmark.")
+    context: typer.Context,
+    out: Annotated[
+        Path, typer.Option(metavar="STUDY", help="The test's folder. Give only this to go on with a test.")
+    ],
+    a: Annotated[
+        Path | None,
+        typer.Argument(metavar="A", help="The first system: a trained separator, or a folder of outputs."),
     ] = None,
-    port: Annotated[int, typer.Option(help="0 takes a free one.")] = 8766,
-    host: Annotated[
-        str, typer.Option(help="0.0.0.0 serves other machines, behind an unguessable link.")
-    ] = "127.0.0.1",
+    b: Annotated[Path | None, typer.Argument(metavar="B", help="The second system.")] = None,
+    items: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE",
+            help="From `solomix items`, or your own, with the columns audio, caption, target and benchmark.",
+        ),
+    ] = None,
+    port: Port = 8766,
+    host: Host = "127.0.0.1",
     pick: Annotated[
         str,
         typer.Option(
+            metavar="NAME",
             help="Which of a system's several outputs is heard, for an item with no reference: "
-            "clap, clap:HUB_ID_OR_FOLDER or loudest."
+            "clap, clap:HUB_ID_OR_FOLDER or loudest.",
         ),
     ] = "clap",
-    rate: Annotated[int, typer.Option(help="The rate in Hz at which everything is played.")] = 16_000,
-    device: Annotated[str | None, typer.Option(help="Where models run, such as cpu or cuda.")] = None,
-) -> None:
-    """Hold a blind listening test between two systems."""
+    rate_hz: Annotated[
+        int,
+        typer.Option(
+            "--rate-hz", "--rate", metavar="HZ", help="The sample rate at which everything is played."
+        ),
+    ] = 16_000,
+    device: Device = None,
+) -> Summary:
+    """Hold a blind listening test between two systems, in the browser, until Ctrl-C."""
     import solomix
+    from solomix.store.folders import full_path
 
-    solomix.listen(a, b, items, out=out, host=host, port=port, pick=pick, rate_hz=rate, device=device)
-    print(f"Every vote is saved. For the results: solomix votes {out}")
+    with context.obj.serving(out=full_path(out)):
+        solomix.listen(a, b, items, out=out, host=host, port=port, pick=pick, rate_hz=rate_hz, device=device)
+    return Summary({}, f"Stopped. Every vote is saved. For the results: solomix votes {out}")
 
 
-def votes(study: Annotated[Path, typer.Argument(help="The folder of a listening test.")]) -> None:
+def votes(
+    study: Annotated[Path, typer.Argument(metavar="STUDY", help="The --out folder of `solomix listen`.")],
+) -> Summary:
     """Count a listening test's votes, with intervals and agreement."""
     from solomix.api import listening
+    from solomix.store.folders import full_path
 
-    results = listening.votes(study)
-    if results.is_empty():
-        print("Nobody has voted yet.")
-    else:
-        print(f"A: {results['a'][0]}\nB: {results['b'][0]}")
-    for row in results.iter_rows(named=True):
+    rows = listening.votes(study).to_dicts()
+    lines = ["A: {a}\nB: {b}".format_map(rows[0]) if rows else "Nobody has voted yet."]
+    for row in rows:
         if row["benchmark"] is None:
-            print(f"Votes of {row['voted_by']}:")
+            lines.append(f"Votes of {row['voted_by']}:")
         agreement = "" if row["agreement"] is None else f", agreement {row['agreement']:.1%}"
-        print(
+        lines.append(
             f"  {row['benchmark'] or 'All benchmarks':<20} A {row['share_a']:6.1%} "
             f"({row['share_a_low']:.1%} to {row['share_a_high']:.1%}), p = {row['p_value']:.2g}, "
             f"{row['votes']:,} votes from {row['voters']:,}{agreement}"
         )
-    print(f"Results: {study / listening.RESULTS_PAGE}, {listening.RESULTS_FILE} and {listening.VOTES_FILE}")
+    page = study / listening.RESULTS_PAGE
+    lines.append(f"Results: {page}, {listening.RESULTS_FILE} and {listening.VOTES_FILE}")
+    return Summary({"out": full_path(study), "report": full_path(page), "results": rows}, "\n".join(lines))

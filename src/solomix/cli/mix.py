@@ -3,7 +3,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from solomix.cli.options import Sources, Split, Workers
+from solomix.cli.options import (
+    GAMMA_HELP,
+    JUDGE_HELP,
+    STRATEGY_HELP,
+    Background,
+    Engine,
+    RayAddress,
+    Seed,
+    Sources,
+    Split,
+    Strategy,
+    Workers,
+)
+from solomix.cli.summary import Summary
 from solomix.errors import SolomixError
 from solomix.web import REPORT_FILE
 from solomix.wording import duration
@@ -17,50 +30,63 @@ def mix(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder for the mixtures. A set resumes from it.")
     ],
-    count: Annotated[int, typer.Option(min=1, help="How many mixtures to make.")],
-    seed: int = 0,
-    strategy: Annotated[
-        Literal["distance", "random", "shuffled"], typer.Option(help="What sets levels.")
-    ] = "distance",
-    seconds: float = 10.0,
-    rate_hz: int = 16_000,
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many mixtures to make.")],
+    seed: Seed = 0,
+    strategy: Annotated[Strategy, typer.Option(help=STRATEGY_HELP)] = "distance",
+    seconds: Annotated[float, typer.Option(help="The length of each mixture.")] = 10.0,
+    rate_hz: Annotated[int, typer.Option(metavar="HZ", help="The mixtures' sample rate.")] = 16_000,
     num_sources: Annotated[
-        str, typer.Option(metavar="N|N-M", help="Sources in each mixture, or a range.")
+        str, typer.Option(metavar="N|N-M", help="Sounds in each mixture, or a range such as 1-4.")
     ] = "2",
-    gamma_db: Annotated[float, typer.Option(help="The largest difference from the base's level.")] = 15.0,
+    gamma_db: Annotated[float, typer.Option(metavar="DB", help=GAMMA_HELP)] = 15.0,
     measure: Annotated[
-        Literal["active", "window", "lufs"], typer.Option(help="How level is measured.")
+        Literal["active", "window", "lufs"],
+        typer.Option(
+            help="How a level is measured: while the sound is active, over the whole mixture, or as loudness."
+        ),
     ] = "active",
     base_dbfs: Annotated[
-        float, typer.Option(help="The base's level, unless the mixture would clip.")
+        float, typer.Option(metavar="DB", help="The base's level, unless the mixture would clip.")
     ] = -26.0,
-    judge: Annotated[str, typer.Option(help="As for `solomix judge`.")] = "default",
-    background: Annotated[
-        list[str] | None, typer.Option(help="A source of beds to put under mixtures.")
-    ] = None,
-    background_db: Annotated[tuple[float, float], typer.Option(help="The bed's range of levels.")] = (
+    judge: Annotated[str, typer.Option(metavar="NAME", help=JUDGE_HELP)] = "default",
+    background: Background = None,
+    background_db: Annotated[
+        tuple[float, float],
+        typer.Option(metavar="LOW HIGH", help="The range of the background's level, in dB from the base's."),
+    ] = (
         -25.0,
         -10.0,
     ),
-    absent_share: Annotated[float, typer.Option(help="The share of queries whose sound is absent.")] = 0.0,
+    absent_share: Annotated[
+        float,
+        typer.Option(
+            metavar="SHARE",
+            help="The share of mixtures, from 0 to 1, whose query names a sound that is not there.",
+        ),
+    ] = 0.0,
     allow_same_label: Annotated[
-        bool, typer.Option("--allow-same-label", help="Let sources share a label.")
+        bool, typer.Option("--allow-same-label", help="Let a mixture hold two sounds with the same label.")
     ] = False,
     same_setting: Annotated[
-        bool, typer.Option("--same-setting", help="Pair only sounds of one setting.")
+        bool, typer.Option("--same-setting", help="Mix only sounds that are heard in the same kind of place.")
     ] = False,
     physical: Annotated[
         bool, typer.Option("--physical", help="Add air absorption and a simulated room.")
     ] = False,
-    impulse_responses: Annotated[Path | None, typer.Option(help="Like --physical, with these rooms.")] = None,
+    impulse_responses: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Like --physical, with the recorded rooms in this folder."),
+    ] = None,
     split: Split = None,
     workers: Workers = None,
-) -> None:
+    engine: Engine = "local",
+    ray_address: RayAddress = None,
+) -> Summary:
     """Make mixtures with their stems, each source at the level it would have in the world."""
     arguments: dict[str, Any] = locals() | {"num_sources": _count_or_range(num_sources)}
     import solomix
 
-    print_mixtures(solomix.mix(**arguments))
+    return mixtures_summary(solomix.mix(**arguments))
 
 
 def _count_or_range(text: str) -> int | tuple[int, int]:
@@ -71,7 +97,10 @@ def _count_or_range(text: str) -> int | tuple[int, int]:
         raise SolomixError(f"--num-sources takes a number or a range such as 1-4, not {text!r}.") from None
 
 
-def print_mixtures(mixtures: "MixtureSet") -> None:
-    count = mixtures.table.height
-    print(f"{count:,} mixtures with their stems, {duration(count * mixtures.settings['seconds'])}")
-    print(f"Report: {mixtures.folder / REPORT_FILE}")
+def mixtures_summary(mixtures: "MixtureSet") -> Summary:
+    count, report = mixtures.table.height, mixtures.folder / REPORT_FILE
+    total_s = count * mixtures.settings["seconds"]
+    return Summary(
+        {"out": mixtures.folder, "report": report, "mixtures": count, "total_s": total_s},
+        f"{count:,} mixtures with their stems, {duration(total_s)}\nReport: {report}",
+    )

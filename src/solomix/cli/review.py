@@ -1,12 +1,15 @@
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from solomix.cli.curate import print_review
-from solomix.cli.options import Workers
-from solomix.web import REPORT_FILE
+from solomix.cli.curate import review_summary
+from solomix.cli.options import (
+    Host,
+    Port,
+    Workers,
+)
+from solomix.cli.summary import Summary
 
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN", help="The --out folder of `solomix curate`.", show_default=False)
@@ -14,51 +17,56 @@ RunFolder = Annotated[
 FIGURE_NAMES = ("ROC AUC", "accuracy", "precision", "recall", "log loss")
 
 
-def review(
-    run: RunFolder,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 0,
-    host: Annotated[
-        str, typer.Option(help="Any but a loopback address serves other machines, under a secret link.")
-    ] = "127.0.0.1",
-) -> None:
-    """Check a run's clips by ear, in the browser. Your decisions override the detector's."""
+def review(context: typer.Context, run: RunFolder, port: Port = 0, host: Host = "127.0.0.1") -> Summary:
+    """Check a run's clips by ear, in the browser, until Ctrl-C. Your decisions override the detector's."""
     import solomix
+    from solomix.store.folders import full_path
 
-    # Closing the terminal also brings the tables and the report up to date, as Ctrl-C does.
-    for name in {"SIGTERM", "SIGHUP"}.intersection(dir(signal)):
-        if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # not under nohup
-            signal.signal(getattr(signal, name), signal.default_int_handler)
-    reviewed = solomix.review(run, port=port, host=host)
-    print()
-    print_review(reviewed)
-    print(f"Report: {reviewed.folder / REPORT_FILE}")
+    with context.obj.serving(out=full_path(run)):
+        facts, text = review_summary(solomix.review(run, port=port, host=host))
+    return Summary(facts, f"\nStopped. Every decision is saved.\n{text}")
 
 
 def tune(
     run: RunFolder,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder for the tuned detector.")],
-    detector: Annotated[Path | None, typer.Option(help="Start from this one, not the run's.")] = None,
+    detector: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Start from this detector, not the one that made the run."),
+    ] = None,
     workers: Workers = None,
-) -> None:
+) -> Summary:
     """Fit the detector to the clips that you marked in `solomix review`."""
     import solomix
 
     tuning = solomix.tune(run, out, detector=detector, workers=workers)
     scores, change = tuning.scores, tuning.loss_change
-    print(
-        f"{scores.height:,} labelled clips, {scores['is_single'].sum():,} of them single, from "
-        f"{scores['recording'].n_unique():,} recordings.\n"
-        f"Each was scored with its recording held out. The threshold is {tuning.threshold:g}.\n"
-    )
-    print(" " * 8 + "".join(f"{name:>11}" for name in FIGURE_NAMES))
+    facts = {
+        "out": tuning.folder,
+        "clips": scores.height,
+        "single": scores["is_single"].sum(),
+        "recordings": scores["recording"].n_unique(),
+        "threshold": tuning.threshold,
+        "figures": tuning.figures.to_dicts(),
+        "loss_change": change._asdict(),
+        "helped": bool(change.mean < 0),
+    }
+    lines = [
+        "{clips:,} labelled clips, {single:,} of them single, from {recordings:,} recordings.\n"
+        "Each was scored with its recording held out. The threshold is {threshold:g}.\n".format_map(facts),
+        " " * 8 + "".join(f"{name:>11}" for name in FIGURE_NAMES),
+    ]
     for name, *figures in tuning.figures.iter_rows():
-        print(f"  {name:<6}" + "".join(f"{'-' if each is None else f'{each:.3f}':>11}" for each in figures))
-    print(f"\nLog loss changed by {change.mean:+.3f} (95% interval {change.low:+.3f} to {change.high:+.3f}).")
-    if change.mean >= 0:
-        print(
+        lines.append(
+            f"  {name:<6}" + "".join(f"{'-' if each is None else f'{each:.3f}':>11}" for each in figures)
+        )
+    lines.append("\nLog loss changed by {:+.3f} (95% interval {:+.3f} to {:+.3f}).".format(*change))
+    if not facts["helped"]:
+        lines.append(
             f"Tuning did not help, so keep the untuned detector, or mark more clips. Model: {tuning.folder}"
         )
-        return
-    if change.high >= 0:
-        print("That gain could be chance. More labels would tell.")
-    print(f"To use it, run your `solomix curate` command again with: --detector {tuning.folder}")
+    else:
+        if change.high >= 0:
+            lines.append("That gain could be chance. More labels would tell.")
+        lines.append(f"To use it, run your `solomix curate` command again with: --detector {tuning.folder}")
+    return Summary(facts, "\n".join(lines))

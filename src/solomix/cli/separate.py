@@ -3,6 +3,13 @@ from typing import Annotated
 
 import typer
 
+from solomix.cli.options import (
+    Device,
+    Module,
+    TextEncoder,
+)
+from solomix.cli.summary import Summary
+
 
 def separate(
     model: Annotated[
@@ -12,19 +19,21 @@ def separate(
     sources: Annotated[list[str], typer.Argument(metavar="AUDIO", help="Audio files, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder of results for each recording.")],
     query: Annotated[
-        list[str] | None, typer.Option(help="The sound to keep, for a queried model. Repeat it for several.")
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT",
+            help="The sound to keep, such as dog, if the model takes a query. Repeat it for several.",
+        ),
     ] = None,
-    device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1.")] = None,
-    module: Annotated[
-        str | None,
-        typer.Option(metavar="PACKAGE:FACTORY", help="Your own module, if it was trained from one."),
-    ] = None,
-    text_encoder: Annotated[str | None, typer.Option(help="The model's CLAP, if it has moved.")] = None,
-) -> None:
-    """Separate recordings of any length and rate."""
+    device: Device = None,
+    module: Module = None,
+    text_encoder: TextEncoder = None,
+) -> Summary:
+    """Separate recordings of any length and sample rate with a trained model."""
     import solomix
+    from solomix.store.folders import full_path
 
     written = solomix.separate(
         model, sources, out, query, device=device, module=module, text_encoder=text_encoder
     )
-    print(f"{len(written):,} separated sound(s) in {out}")
+    return Summary({"out": full_path(out), "files": written}, f"{len(written):,} separated sound(s) in {out}")

@@ -3,7 +3,14 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import Sources, Split, Workers
+from solomix.cli.options import (
+    SOURCE_KINDS,
+    Seed,
+    Sources,
+    Split,
+    Workers,
+)
+from solomix.cli.summary import Summary
 from solomix.errors import SolomixError
 
 NAMES_BY_COUNT = {2: ("train", "test"), 3: ("train", "validation", "test")}
@@ -13,38 +20,59 @@ def split(
     sources: Sources,
     out: Annotated[Path, typer.Option(metavar="MANIFEST", help="A new .csv or .parquet file.")],
     fractions: Annotated[
-        str, typer.Option(help="TRAIN:VALIDATION:TEST, TRAIN:TEST, or named, as in fit=9:holdout=1.")
+        str,
+        typer.Option(
+            metavar="SIZES",
+            help="Relative sizes: TRAIN:VALIDATION:TEST, TRAIN:TEST, or named, as in fit=9:holdout=1.",
+        ),
     ] = "8:1:1",
-    seed: int = 0,
+    seed: Seed = 0,
     split: Split = None,
     workers: Workers = None,
-) -> None:
+) -> Summary:
     """Make splits that share no recording and no copy of a sound."""
     weights = _weights(fractions)
     import solomix
+    from solomix.store.folders import full_path
 
     clips = solomix.split(sources, out, fractions=weights, seed=seed, split=split, workers=workers)
-    for name, count in clips["split"].value_counts(sort=True).iter_rows():
-        print(f"  {name:<12}{count:>9,} clips  {count / clips.height:6.1%}")
-    print(f"Manifest: {out}. Give it as a SOURCE, with --split NAME.")
+    counts = dict(clips["split"].value_counts(sort=True).iter_rows())
+    lines = [
+        *(f"  {name:<12}{count:>9,} clips  {count / clips.height:6.1%}" for name, count in counts.items()),
+        f"Manifest: {out}. Give it as a SOURCE, with --split NAME.",
+    ]
+    return Summary({"out": full_path(out), "clips": clips.height, "splits": counts}, "\n".join(lines))
 
 
 def overlap(
-    train: Annotated[str, typer.Argument(help="The training SOURCE. Its metadata is enough.")],
-    test: Annotated[str, typer.Argument(help="The test SOURCE.")],
+    train: Annotated[
+        str,
+        typer.Argument(metavar="TRAIN", help=f"The training clips: {SOURCE_KINDS}. The metadata is enough."),
+    ],
+    test: Annotated[str, typer.Argument(metavar="TEST", help="The test clips, given in the same way.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="MANIFEST", help="List the test clips in a new .csv or .parquet.")
+        Path | None,
+        typer.Option(metavar="MANIFEST", help="List the shared test clips in a new .csv or .parquet file."),
     ] = None,
-    train_split: Split = None,
-    test_split: Split = None,
-) -> None:
+    train_split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Take only this split of TRAIN.")
+    ] = None,
+    test_split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Take only this split of TEST.")
+    ] = None,
+) -> Summary:
     """Count the test clips that come from recordings in the training data."""
     import solomix
+    from solomix.store.folders import full_path
 
     shared = solomix.overlap(train, test, out, train_split=train_split, test_split=test_split)
-    print(f"Shared: {shared.height:,} test clips, from {shared['recording'].n_unique():,} recordings")
-    if out:
-        print(f"Manifest: {out}")
+    facts = {
+        "out": out and full_path(out),
+        "clips": shared.height,
+        "recordings": shared["recording"].n_unique(),
+    }
+    text = "Shared: {clips:,} test clips, from {recordings:,} recordings".format_map(facts)
+    return Summary(facts, f"{text}\nManifest: {out}" if out else text)
 
 
 def _weights(text: str) -> dict[str, float]:

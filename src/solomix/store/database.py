@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from solomix.errors import SolomixError
+from solomix.errors import SolomixError, check_not_newer
 
 WAIT_FOR_OTHER_PROCESS_S = 20
 
@@ -81,11 +81,7 @@ class Database:
                     sql.execute(f"PRAGMA user_version = {self.format.version}")
         if self._pragma("application_id") != self.format.application_id:
             raise self._not_ours()
-        if (version := self._pragma("user_version")) > self.format.version:
-            raise SolomixError(
-                f"{self.path} has format version {version}, and this solomix reads up to "
-                f"{self.format.version}. Upgrade solomix."
-            )
+        check_not_newer(self.path, self._pragma("user_version"), self.format.version)
 
     def _is_blank(self) -> bool:
         return not self.rows("SELECT 1 FROM sqlite_master LIMIT 1")

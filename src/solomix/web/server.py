@@ -15,7 +15,11 @@ import ipaddress
 import mimetypes
 import secrets
 import socket
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +37,21 @@ from solomix.web.pages import render_page
 
 LOOPBACK = "127.0.0.1"
 STOP_WITHIN_S = 3
+
+Announce = Callable[[str, str], None]  # takes a page's title and its link
+_announce = ContextVar[Announce](
+    "announce", default=lambda title, link: print(f"{title}: {link}", flush=True)
+)
+
+
+@contextmanager
+def announcing(announce: Announce) -> Iterator[None]:
+    """Within the block, a server gives its link to `announce` and does not print it."""
+    token = _announce.set(announce)
+    try:
+        yield
+    finally:
+        _announce.reset(token)
 
 
 def make_app() -> FastAPI:
@@ -87,12 +106,23 @@ def serve(app: FastAPI, title: str, host: str = LOOPBACK, port: int = 0, secret:
             ws="none",
             timeout_graceful_shutdown=STOP_WITHIN_S,
         )
-        with suppress(KeyboardInterrupt):  # uvicorn raises it again once it has stopped
-            print(f"{title}: http://{name}:{port}/{secret + '/' if secret else ''}", flush=True)
-            if secret:
-                log.warning("Anyone who has this link can use the page, and the traffic is not encrypted.")
-            log.info("Press Ctrl-C to stop.")
-            uvicorn.Server(config).run([listener])
+        server = uvicorn.Server(config)
+        # In a thread, uvicorn leaves the signals alone, and a second Ctrl-C cannot cancel a request.
+        with ThreadPoolExecutor(1, "solomix-server") as thread:
+            try:
+                running = thread.submit(server.run, [listener])
+                with suppress(KeyboardInterrupt):
+                    _announce.get()(title, f"http://{name}:{port}/{secret + '/' if secret else ''}")
+                    if secret:
+                        log.warning(
+                            "Anyone who has this link can use the page, and the traffic is not encrypted."
+                        )
+                    log.info("Press Ctrl-C to stop.")
+                    while not running.done():
+                        time.sleep(0.1)  # once Polars is imported, Ctrl-C does not wake a wait on a lock
+            finally:
+                server.should_exit = True
+        running.result()
 
 
 def _listen(host: str, port: int) -> socket.socket:

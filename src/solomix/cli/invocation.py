@@ -1,0 +1,151 @@
+"""One run of the command: the one thing that it prints on standard output, and its exit code."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from functools import wraps
+from typing import Annotated, Any, TextIO
+
+import typer
+
+from solomix.cli.faults import causes, explained
+from solomix.cli.stopping import Stopper
+from solomix.cli.summary import Facts, Summary, as_json
+from solomix.errors import SolomixError
+
+FAULT, USAGE, BUG, CLOSED_PIPE = 1, 2, 70, 141
+RESUMES = "Run the same command again to resume."
+RESTARTS = "Run the same command again to start afresh."
+
+Json = Annotated[bool, typer.Option("--json", help="Print the summary, or the error, as one line of JSON.")]
+
+
+class Invocation:
+    def __init__(self, wants_json: bool) -> None:
+        self.wants_json, self.stdout = wants_json, sys.stdout
+        self.stopper: Stopper | None = None  # only a process of solomix's own has one
+        self.after_stop = "Nothing was changed."
+        self.out: object = None
+        self._has_document = False
+        self._exit_code: int | None = None
+
+    def run(self, app: typer.Typer) -> int:
+        """Run the command line in this process, and return the exit code."""
+        self.stopper = Stopper(self._say_stopped)
+        try:
+            try:
+                self.stopper.take_signals()
+                if self.wants_json:  # workers and C libraries write to the descriptor itself
+                    self.stdout = os.fdopen(os.dup(1), "w")
+                    os.dup2(2, 1)
+                app(prog_name="solomix", obj=self)
+            finally:
+                self.stopper.stand_down()
+        except BaseException as error:
+            self._exit_code = self._report(error, self.stopper)
+        for stream in (self.stdout, sys.stdout, sys.stderr):
+            _flush_or_discard(stream)
+        return self._exit_code or 0
+
+    def say(self, summary: Summary) -> None:
+        """With --json, whatever follows the one document goes to standard error as text."""
+        if not self.wants_json:
+            print(summary.text, file=self.stdout, flush=True)
+        elif self._has_document:
+            print(summary.text, file=sys.stderr)
+        else:
+            self._print_document(summary.facts)
+
+    @contextmanager
+    def serving(self, **facts: Any) -> Iterator[None]:
+        """A server's document is its link, since a script needs that while it runs."""
+        from solomix.web.server import announcing
+
+        def announce(title: str, link: str) -> None:
+            if self.stopper:
+                self.stopper.expect_stop()
+            try:
+                self.say(Summary({"link": link, **facts}, f"{title}: {link}"))
+            except BrokenPipeError as error:
+                raise SystemExit(CLOSED_PIPE) from error
+
+        with announcing(announce):
+            yield
+
+    def _report(self, error: BaseException, stopper: Stopper) -> int:
+        if isinstance(error, SystemExit) and not error.code:
+            return 0
+        # Libraries wrap an interrupt in errors of their own, so after a signal any error is the stop.
+        if stopper.signal_number or any(isinstance(each, KeyboardInterrupt) for each in causes(error)):
+            self._say_stopped(stopper.exit_code)
+            return stopper.exit_code
+        if isinstance(error, SystemExit):  # Typer's, which has spoken already
+            if isinstance(error.__context__, BrokenPipeError):
+                return CLOSED_PIPE
+            if error.code != USAGE or not hasattr(error.__context__, "format_message"):
+                raise error
+            return self._fail(USAGE, "usage", error.__context__.format_message(), None)  # type: ignore[union-attr]
+        if fault := explained(error, self.out):
+            return self._fail(FAULT, *fault, f"Error: {fault.message}")
+        sys.__excepthook__(type(error), error, error.__traceback__)
+        return self._fail(BUG, "bug", f"{type(error).__name__}: {error}", None)
+
+    def _say_stopped(self, exit_code: int) -> None:
+        if self._exit_code is not None:  # only the interpreter's shutdown was slow
+            os._exit(self._exit_code)
+        message = f"Stopped. {self.after_stop}"
+        self._fail(exit_code, "stopped", message, "\r" * sys.stderr.isatty() + message)  # over the ^C
+
+    def _fail(self, exit_code: int, kind: str, message: str, line: str | None) -> int:
+        with suppress(OSError):  # nobody may be reading any more
+            if line:
+                print(line, file=sys.stderr, flush=True)
+        with suppress(OSError):
+            if self.wants_json and not self._has_document:
+                self._print_document({"error": {"kind": kind, "message": message, "exit_code": exit_code}})
+        return exit_code
+
+    def _print_document(self, facts: Facts) -> None:
+        line, self._has_document = as_json(facts), True
+        print(line, file=self.stdout, flush=True)
+
+
+def as_command(work: Callable[..., Summary | None], after_stop: str) -> Callable[..., None]:
+    """Add --json to `work`, and print the summary that it returns. `after_stop` tells what a rerun does."""
+
+    @wraps(work)
+    def command(context: typer.Context, json: bool, **arguments: Any) -> None:
+        invocation = context.obj = context.obj or Invocation(json)
+        invocation.after_stop, invocation.out = after_stop, arguments.get("out")
+        if invocation.stopper:
+            invocation.stopper.take_signals_from_polars()
+        if "context" in own:
+            arguments["context"] = context
+        try:
+            with redirect_stdout(sys.stderr):  # a library's prints, or those of a user's model
+                summary = work(**arguments)
+        except BrokenPipeError as error:  # Typer would take it for a closed standard output
+            raise SolomixError("A connection was closed at its other end. Run the command again.") from error
+        if invocation.stopper:
+            invocation.stopper.stand_down()
+        if summary:
+            invocation.say(summary)
+
+    own, keyword = inspect.signature(work).parameters, inspect.Parameter.KEYWORD_ONLY
+    parameters = {name: each.replace(kind=keyword) for name, each in own.items()} | {
+        "context": inspect.Parameter("context", keyword, annotation=typer.Context),
+        "json": inspect.Parameter("json", keyword, annotation=Json, default=False),
+    }
+    command.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    command.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+    return command
+
+
+def _flush_or_discard(stream: TextIO) -> None:
+    """Or Python would fail to flush it as it exits, say so, and change the exit code."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
