@@ -18,6 +18,9 @@ class Stft(nn.Module):
         self.register_buffer("window", torch.hann_window(window_samples), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
+        # torch.stft mirrors half a window at each end, which takes more samples than that.
+        if (missing := self.size // 2 + 1 - audio.shape[-1]) > 0:
+            audio = nn.functional.pad(audio, (0, missing))
         return torch.stft(audio, self.size, self.hop, window=self.window, return_complex=True).mT
 
     def inverse(self, spectra: Tensor, num_samples: int) -> Tensor:
