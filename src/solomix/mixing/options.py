@@ -1,6 +1,9 @@
 """The choices that shape a mixer's mixtures."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
@@ -24,19 +27,44 @@ LIMITS: dict[str, tuple[type, float, float]] = {
     "absent_share": (float, 0, 1),
 }
 RANGES = ("num_sources", "background_db")  # one number stands for a range of just that
+FLAGS = ("allow_same_label", "same_setting", "physical")
 
 
 def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
-    if not (isinstance(value, Real) and low <= float(value) <= high and kind(value) == value):
-        whole = "whole " if kind is int else ""
-        raise SolomixError(f"{name} must be a {whole}number from {low:,} to {high:,}, not {value!r}.")
-    return kind(value)
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    with suppress(OverflowError):  # a whole number that no float can hold
+        if is_number and low <= value <= high and kind(value) == value:
+            return kind(value)
+    whole = "whole " if kind is int else ""
+    fix = " Write it with no quotes and no unit." if isinstance(value, str) else ""
+    raise SolomixError(f"{name} must be a {whole}number from {low:,} to {high:,}, not {value!r:.60}.{fix}")
+
+
+def checked_flag(name: str, value: Any) -> bool:
+    """Python would take the text "false" as true."""
+    if not (isinstance(value, Real | np.bool_) and value in (0, 1)):
+        raise SolomixError(f"{name} must be true or false, with no quotes, not {value!r}.")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise SolomixError(
+            f"{name} must be one of {', '.join(choices)}, not {value!r}.{did_you_mean(value, choices)}"
+        )
+
+
+def did_you_mean(word: Any, known: Collection[str]) -> str:
+    """A sentence to add to a message, or nothing if no known word is near."""
+    nearest = get_close_matches(str(word).strip().lower(), known, n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def _checked(name: str, value: Any) -> Any:
     if name not in RANGES:
         return checked_number(name, value, *LIMITS[name])
-    ends = [checked_number(name, end, *LIMITS[name]) for end in (value if np.ndim(value) else [value] * 2)]
+    given = value if isinstance(value, list | tuple) or np.ndim(value) else [value] * 2
+    ends = [checked_number(name, end, *LIMITS[name]) for end in given]
     if len(ends) != 2 or ends[0] > ends[1]:
         raise SolomixError(f"{name} must be a number, or two with the lower first, not {value!r}.")
     return tuple(ends)
@@ -66,23 +94,19 @@ class MixOptions:
         names = [field.name for field in fields(cls)]
         if unknown := [name for name in options if name not in names]:
             raise SolomixError(
-                f"There is no option {unknown[0]!r}. Besides Mixer's own, there are: {', '.join(names)}."
+                f"There is no option {unknown[0]!r}.{did_you_mean(unknown[0], names)} "
+                f"Besides Mixer's own, there are: {', '.join(names)}."
             )
         return cls(**options)
 
     def __post_init__(self) -> None:
         # Recipes and tables are JSON, which takes no NumPy numbers or paths.
         plain: dict[str, Any] = {name: _checked(name, getattr(self, name)) for name in LIMITS}
-        plain |= {
-            name: bool(getattr(self, name)) for name in ("allow_same_label", "same_setting", "physical")
-        }
+        plain |= {name: checked_flag(name, getattr(self, name)) for name in FLAGS}
         plain["impulse_responses"] = self.impulse_responses and str(full_path(self.impulse_responses))
         vars(self).update(plain)
-        for name, kind in (("strategy", Strategy), ("measure", Measure)):
-            if getattr(self, name) not in get_args(kind):
-                raise SolomixError(
-                    f"{name} must be one of {', '.join(get_args(kind))}, not {getattr(self, name)!r}."
-                )
+        check_choice("strategy", self.strategy, get_args(Strategy))
+        check_choice("measure", self.measure, get_args(Measure))
 
     @property
     def source_range(self) -> tuple[int, int]:

@@ -1,19 +1,23 @@
 """The settings of FSD50K-Solo's classifier. The defaults are the preset `paper`."""
 
-import math
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from solomix.train.config_file import config_keys
+from solomix.mixing.options import check_choice
+from solomix.train.config_file import check_keys, config_keys
 
-# The lowest and highest value of each number. The others are counts, from 1.
+# The lowest and highest value of each number.
 RANGES = {
-    "lstm_width": (0, math.inf),
+    "pool_frames": (1, 10_000),
+    "lstm_width": (0, 8_192),
+    "mlp_width": (1, 65_536),
     "dropout": (0, 0.99),
-    "pairs": (10, math.inf),
+    "pairs": (10, 10_000_000),
     "repeat_chance": (0, 1),
+    "epochs": (1, 10_000),
+    "batch_size": (1, 65_536),
     "learning_rate": (1e-9, 1),
-    "weight_decay": (0, math.inf),
+    "weight_decay": (0, 10),
     "seed": (0, 2**31 - 1),
 }
 
@@ -39,13 +43,17 @@ class PaperConfig:
         for field in fields(self):
             value, kind = getattr(self, field.name), type(field.default)
             if type(value) is not kind and (type(value), kind) != (int, float):
-                raise TypeError(f"{field.name} must be of type {kind.__name__}, unlike {value!r}")
-            lowest, highest = RANGES.get(field.name, (1, math.inf))
-            if kind in (int, float) and not lowest <= value <= highest:
-                raise ValueError(f"{field.name} must be from {lowest} to {highest}, not {value}")
+                fix = ". Leave out the quotes" if isinstance(value, str) else ""
+                raise TypeError(f"{field.name} must be of type {kind.__name__}, unlike {value!r}{fix}")
+        for name, (lowest, highest) in RANGES.items():
+            if not lowest <= (value := getattr(self, name)) <= highest:
+                raise ValueError(f"{name} must be from {lowest:,} to {highest:,}, not {value}")
+        if not self.encoder.strip():
+            raise ValueError("encoder must be a name or a path, not empty")
 
 
 def read_paper_config(path: Path) -> PaperConfig:
     with config_keys(path, "docs/paper-classifier.md") as keys:
-        keys.pop("preset", None)
+        check_keys(keys, ["preset", *(field.name for field in fields(PaperConfig))], "the preset's config")
+        check_choice("preset", keys.pop("preset", "paper"), ("paper",))
         return PaperConfig(**keys)

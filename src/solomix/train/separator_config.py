@@ -8,7 +8,7 @@ from typing import Any
 
 from solomix.distance.judge import Judge
 from solomix.errors import SolomixError
-from solomix.mixing.options import MixOptions, checked_number
+from solomix.mixing.options import MixOptions, check_choice, checked_flag, checked_number, did_you_mean
 
 MODELS, SIZES = ("resunet", "tdcn"), ("small", "paper")
 MIXER_KEYS = [each.name for each in fields(MixOptions) if each.name != "seed"]
@@ -55,8 +55,22 @@ CHOICES = {
     "optimiser": ("muon", "adam", "amsgrad"),
     "schedule": ("cosine", "audiosep", "halving"),
     "precision": ("auto", "float32", "bfloat16"),
-    "all_splits": (False, True),
 }
+# The same, for the arguments of all the built-in networks. That of `widths` holds for each entry.
+NETWORK_LIMITS: dict[str, tuple[type, float, float]] = {
+    "outputs": (int, 2, 64),
+    "widths": (int, 1, 2_048),
+    "bands": (int, 2, 1_024),
+    "window_s": (float, 0.001, 1),
+    "film_width": (int, 1, 4_096),
+    "query_dropout": (float, 0, 0.99),
+    "filters": (int, 1, 4_096),
+    "width": (int, 1, 4_096),
+    "hidden": (int, 1, 4_096),
+    "repeats": (int, 1, 16),
+    "dilations": (int, 1, 16),
+}
+UNET_LEVELS = range(2, 10)  # each level halves the bins
 LOSSES = {"resunet": ("snr", "l1"), "tdcn": ("mixit", "efficient_mixit")}
 
 
@@ -91,19 +105,51 @@ class SeparatorConfig:
         vars(self).update({name: checked_number(name, getattr(self, name), *LIMITS[name]) for name in LIMITS})
         for name, choices in CHOICES.items():
             check_choice(name, getattr(self, name), choices)
-        if not isinstance(self.network, Mapping):
-            raise SolomixError(f"network must be a table, such as {{'outputs': 8}}, not {self.network!r}.")
+        vars(self).update(
+            all_splits=checked_flag("all_splits", self.all_splits), network=_checked_network(self.network)
+        )
+
+
+OWN_KEYS = [
+    each.name for each in fields(SeparatorConfig) if each.name not in ("model", "size", "seed", "mixing")
+]
+TRAINING_KEYS = [*OWN_KEYS, *MIXER_KEYS, *SOURCE_KEYS]
+
+
+def _checked_network(sizes: Any) -> dict[str, Any]:
+    if not isinstance(sizes, Mapping):
+        raise SolomixError(f"network must be a table, such as {{outputs = 8}}, not {sizes!r}.")
+    checked = {}
+    for name, value in sizes.items():
+        if name not in NETWORK_LIMITS:
+            raise SolomixError(
+                f"network has no setting {name!r}.{did_you_mean(name, NETWORK_LIMITS)} "
+                f"The networks have: {', '.join(NETWORK_LIMITS)}. In a config, other keys go above [network]."
+            )
+        if name != "widths":
+            checked[name] = checked_number(f"network.{name}", value, *NETWORK_LIMITS[name])
+        elif isinstance(value, list | tuple) and len(value) in UNET_LEVELS:
+            checked[name] = [
+                checked_number("each of network.widths", each, *NETWORK_LIMITS[name]) for each in value
+            ]
+        else:
+            raise SolomixError(
+                f"network.widths must be a list of {UNET_LEVELS[0]} to {UNET_LEVELS[-1]} numbers, "
+                f"not {value!r}."
+            )
+    return checked
 
 
 def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[str, Any]) -> SeparatorConfig:
     """`kind` is `model`, or for a user's module the built-in model that is called in the same way."""
-    own = [
-        each.name for each in fields(SeparatorConfig) if each.name not in ("model", "size", "seed", "mixing")
-    ]
-    if unknown := [name for name in keys if name not in (*own, *MIXER_KEYS, *SOURCE_KEYS)]:
+    if unknown := [name for name in keys if name not in TRAINING_KEYS]:
+        hint = did_you_mean(unknown[0], TRAINING_KEYS)
+        if unknown[0].lower() in ("model", "size", "seed"):
+            hint = " The model, its size and the seed are options of the command."
+        elif unknown[0] in NETWORK_LIMITS:
+            hint = " It belongs under [network]."
         raise SolomixError(
-            f"Training has no setting {unknown[0]!r}. The model, its size and the seed are options of the "
-            f"command. The settings are: {', '.join([*own, *MIXER_KEYS, *SOURCE_KEYS])}."
+            f"Training has no setting {unknown[0]!r}.{hint} The settings are: {', '.join(TRAINING_KEYS)}."
         )
     check_source_keys(keys)
     keys = PRESETS[kind, size] | (SMALL_OWN_MODULE if model != kind and size == "small" else {}) | dict(keys)
@@ -112,7 +158,7 @@ def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[
         keys["text_encoder"] = None
     mixing = MixOptions(seed=seed, **{name: keys[name] for name in MIXER_KEYS if name in keys})
     return SeparatorConfig(
-        model, size, seed, mixing=mixing, **{name: keys[name] for name in own if name in keys}
+        model, size, seed, mixing=mixing, **{name: keys[name] for name in OWN_KEYS if name in keys}
     )
 
 
@@ -128,12 +174,10 @@ def check_source_keys(keys: Mapping[str, Any]) -> None:
         value = keys.get(name)
         parts = value if isinstance(value, list) else []
         is_right = isinstance(value, kind) and all(isinstance(part, str | PathLike) for part in parts)
-        if not (value is None or is_right):
+        if not (value is None or is_right) or isinstance(value, Mapping):
             raise SolomixError(f"{name} must be {wanted}, not {value!r}.")
+    encoder = keys.get("text_encoder")
+    if not (encoder is None or isinstance(encoder, PathLike) or hasattr(encoder, "encode")) or encoder == "":
+        raise SolomixError(f"text_encoder must be a name or a path, not {encoder!r}.")
     if keys.get("workers") is not None:
         checked_number("workers", keys["workers"], int, 1, 1_024)
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise SolomixError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
