@@ -28,6 +28,7 @@ COLUMNS = {
     "spread_db": ("spread",),
 }
 DEFAULT_SPREAD_DB = 5.0
+QUOTES = dict.fromkeys(map(ord, '"\u201c\u201d\u201e'), None) | dict.fromkeys(map(ord, "\u2018\u2019"), "'")
 SUM_TOLERANCE = 0.02  # three times 0.33 will do
 
 
@@ -147,5 +148,6 @@ def _by_key(path: Path, keys: Sequence[Key], values: Sequence[Value | None]) -> 
 
 
 def _key(description: str) -> str:
-    """Letter case, spacing and underscores do not tell sounds apart. Digits do."""
-    return " ".join(unicodedata.normalize("NFC", description).casefold().replace("_", " ").split())
+    """Letter case, spacing, underscores and the style of quotes do not tell sounds apart. Digits do."""
+    plain = unicodedata.normalize("NFKC", description).translate(QUOTES)
+    return " ".join(plain.casefold().replace("_", " ").split())

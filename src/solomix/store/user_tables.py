@@ -16,6 +16,8 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson", ".json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *JSON_LINES_SUFFIXES)
 DELIMITERS = ",\t;|"
 HEADER_SEARCH_LINES = 30
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive, and Excel's older container
+TOTALS_WORDS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 # Text that a spreadsheet would compute. Apostrophes count, so that escaping can always be undone.
 FORMULA_START = r"'*\s*[=+\-@]"
 
@@ -45,6 +47,10 @@ def parse_user_table(
     """
     canonical = {_plain(spelling): key for key in columns for spelling in (key, *columns[key])}
     suffix = Path(name).suffix.lower()
+    if content.startswith(WORKBOOK_STARTS):
+        raise SolomixError(
+            f"{name} is a spreadsheet's workbook or an archive. Save the sheet as 'CSV UTF-8'."
+        )
     try:
         if suffix == ".parquet":
             table = pl.read_parquet(content)
@@ -113,25 +119,38 @@ def _read_delimited(
 ) -> tuple[list[str], pl.DataFrame]:
     lines = io.StringIO(text, newline="")
     rows: list[list[str]] = []
+    first_line_by_width: dict[int, int] = {}
     last_line = 0
     try:
         last_line, delimiter, header = _find_header(islice(lines, HEADER_SEARCH_LINES), canonical)
         header_line, width = last_line, len(header)
         lines.seek(0)
-        reader = csv.reader(islice(lines, header_line, None), delimiter=delimiter, strict=True)
+        # After "a, b", a quote opens a cell though a space comes before it. Elsewhere, spaces are kept.
+        is_spaced = width > 1 and all(cell.startswith(" ") for cell in header[1:])
+        reader = csv.reader(
+            islice(lines, header_line, None), delimiter=delimiter, skipinitialspace=is_spaced, strict=True
+        )
         for row in reader:
-            if len(row) != width:
-                if "".join(row[width:]).strip():
-                    raise csv.Error(f"{len(row)} cells under a header of {width}")
-                row = (row + [""] * width)[:width]
+            if "".join(row[width:]).strip():
+                raise csv.Error(f"{len(row)} cells under a header of {width}")
             if "".join(row).strip():
-                rows.append(row)
+                first_line_by_width.setdefault(len(row), last_line + 1)
+                rows.append(row if len(row) == width else (row + [""] * width)[:width])
             last_line = header_line + reader.line_num
+        # Spare empty cells are harmless in every row. In a few, a stray delimiter may have moved the others.
+        if width > 1 and width in first_line_by_width and (widest := max(first_line_by_width)) > width:
+            last_line = first_line_by_width[widest] - 1
+            raise csv.Error(f"{widest} cells under a header of {width}")
     except csv.Error as error:
         raise SolomixError(
             f"{path}, line {last_line + 1}: {error}. Put double quotes around a cell that holds the "
-            "delimiter or a quote, and write each quote inside it twice."
+            "delimiter or a quote, and write each quote inside it twice. Curly quotes do not count."
         ) from None
+    if len(rows) > 1 and _plain(word := next(filter(str.strip, rows[-1]))) in TOTALS_WORDS:
+        raise SolomixError(
+            f"{path} ends with what looks like a row of totals: '{word.strip()}'. "
+            "Delete that row, or move it up if it is data."
+        )
 
     table = pl.DataFrame(rows, schema={str(index): pl.String for index in range(width)}, orient="row")
     table = table.select(pl.all().str.replace(f"^'({FORMULA_START})", "$1").replace("", None))
