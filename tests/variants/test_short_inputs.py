@@ -31,6 +31,11 @@ def test_every_network_takes_any_length(model, size, is_training):
         assert outputs.shape[-1] == num_samples and outputs.isfinite().all()
 
 
+def test_one_short_mixture_trains_a_network_with_one_band_at_its_centre():
+    network = NETWORKS["resunet", "small"](query_width=4, widths=[2, 2], bands=4)
+    assert network(torch.ones(1, 400), torch.ones(1, 4)).shape == (1, 400)
+
+
 def test_every_size_that_a_network_takes_has_limits():
     names = {name for network in NETWORKS.values() for name in inspect.signature(network).parameters}
     assert names - {"rate_hz", "query_width"} == set(NETWORK_LIMITS)

@@ -80,7 +80,11 @@ class SmallResUNet(nn.Module):
         spectra, levels = self.bands(mixture)
         frames = levels.shape[1]
         query = self.query(query * QUERY_GAIN)
-        levels = functional.pad(levels, (0, 0, 0, 0, 0, -frames % (PATCH * self.unet.frames_multiple)))
+        multiple = PATCH * self.unet.frames_multiple
+        spare_frames = -frames % multiple
+        if self.training and len(mixture) == 1 and frames <= multiple:
+            spare_frames += multiple  # or the centre's batch norm might see a single value
+        levels = functional.pad(levels, (0, 0, 0, 0, 0, spare_frames))
         maps = self.first(levels.permute(0, 3, 1, 2))
         maps = maps + self.position(query).unflatten(1, (1, maps.shape[3], -1)).permute(0, 3, 1, 2)
         logits = self.last(self.unet(maps, query))[:, 0, :frames] + self.prior(query)[:, None]
