@@ -22,8 +22,8 @@ def explained(error: BaseException, out: object) -> Fault | None:
     if isinstance(error, SolomixError):
         return Fault("disk_full" if _named_in(error, NO_SPACE) else "input", str(error))
     if cause := _named_in(error, NO_SPACE):
-        places = f"in {out} and in solomix's cache" if out else "on the disk"
-        return Fault("disk_full", f"Writing failed: {cause}. Free some space {places}, then run again.")
+        places = f" for {out} and for solomix's cache" if out else ""
+        return Fault("disk_full", f"Writing failed: {cause}. Free some space{places}, then run again.")
     if any(isinstance(each, MemoryError) for each in causes(error)) or _named_in(error, NO_MEMORY):
         return Fault(
             "out_of_memory",

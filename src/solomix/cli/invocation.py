@@ -33,7 +33,7 @@ class Invocation:
 
     def run(self, app: typer.Typer) -> int:
         """Run the command line in this process, and return the exit code."""
-        self.stopper = Stopper(self._say_stopped)
+        self.stopper = Stopper(self._last_words)
         try:
             try:
                 self.stopper.take_signals()
@@ -79,8 +79,7 @@ class Invocation:
             return 0
         # Libraries wrap an interrupt in errors of their own, so after a signal any error is the stop.
         if stopper.signal_number or any(isinstance(each, KeyboardInterrupt) for each in causes(error)):
-            self._say_stopped(stopper.exit_code)
-            return stopper.exit_code
+            return self._say_stopped(stopper.exit_code)
         if isinstance(error, SystemExit):  # Typer's, which has spoken already
             if isinstance(error.__context__, BrokenPipeError):
                 return CLOSED_PIPE
@@ -92,11 +91,13 @@ class Invocation:
         sys.__excepthook__(type(error), error, error.__traceback__)
         return self._fail(BUG, "bug", f"{type(error).__name__}: {error}", None)
 
-    def _say_stopped(self, exit_code: int) -> None:
-        if self._exit_code is not None:  # only the interpreter's shutdown was slow
-            os._exit(self._exit_code)
+    def _last_words(self) -> int:
+        assert self.stopper
+        return self._say_stopped(self.stopper.exit_code) if self._exit_code is None else self._exit_code
+
+    def _say_stopped(self, exit_code: int) -> int:
         message = f"Stopped. {self.after_stop}"
-        self._fail(exit_code, "stopped", message, "\r" * sys.stderr.isatty() + message)  # over the ^C
+        return self._fail(exit_code, "stopped", message, "\r" * sys.stderr.isatty() + message)  # over the ^C
 
     def _fail(self, exit_code: int, kind: str, message: str, line: str | None) -> int:
         with suppress(OSError):  # nobody may be reading any more
@@ -104,7 +105,7 @@ class Invocation:
                 print(line, file=sys.stderr, flush=True)
         with suppress(OSError):
             if self.wants_json and not self._has_document:
-                self._print_document({"error": {"kind": kind, "message": message, "exit_code": exit_code}})
+                self._print_document({"failure": {"kind": kind, "message": message, "exit_code": exit_code}})
         return exit_code
 
     def _print_document(self, facts: Facts) -> None:

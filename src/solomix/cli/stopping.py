@@ -26,11 +26,11 @@ class _Interrupt(KeyboardInterrupt):
 
 
 class Stopper:
-    """`say_stopped` gets the exit code, if the process has to be ended without unwinding."""
+    """`last_words` is called just before a stopped process ends, and returns its exit code."""
 
-    def __init__(self, say_stopped: Callable[[int], None]) -> None:
+    def __init__(self, last_words: Callable[[], int]) -> None:
         self.signal_number: int | None = None
-        self._say_stopped = say_stopped
+        self._last_words = last_words
         self._raised: Callable[[], _Interrupt | None] = lambda: None
         self._is_serving = self._is_over = False
         self._stopped_at_s = self._deaf_until_s = 0.0
@@ -44,7 +44,7 @@ class Stopper:
     def take_signals(self) -> None:
         self._set_handlers(self._on_signal)
         sys.unraisablehook = self._on_unraisable
-        atexit.register(self._set_handlers, signal.SIG_IGN)  # Python's own shutdown would restore the default
+        atexit.register(self._at_exit)  # before any library's, so it runs after theirs
 
     def take_signals_from_polars(self) -> None:
         """Its handler raises an interrupt of its own, and stops Ctrl-C from waking a wait on a lock."""
@@ -63,6 +63,11 @@ class Stopper:
     def _set_handlers(self, handler: Any) -> None:
         for number in self._signals:
             signal.signal(number, handler)
+
+    def _at_exit(self) -> None:
+        if self.signal_number:  # tearing down modules can abort, while abandoned threads are in a library
+            self._quit()
+        self._set_handlers(signal.SIG_IGN)  # the teardown would restore the default, which is to die
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self.signal_number is None:
@@ -97,7 +102,7 @@ class Stopper:
         try:
             for worker in _workers():
                 worker.kill()
-            self._say_stopped(self.exit_code)
+            os._exit(self._last_words())
         finally:
             os._exit(self.exit_code)
 
