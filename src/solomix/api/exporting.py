@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
+from solomix.api.outputs import output_path
 from solomix.corpus.sources import Sources, as_sources
 from solomix.errors import SolomixError
 from solomix.exports import FormatName
@@ -18,7 +19,6 @@ from solomix.exports.licences import allowed_licences
 from solomix.exports.webdataset import WEBDATASET
 from solomix.exports.writer import Export, write_export
 from solomix.mixing.options import MixOptions
-from solomix.store.folders import full_path
 
 FORMATS: dict[FormatName, Format] = {
     "audiofolder": AUDIOFOLDER,
@@ -55,7 +55,7 @@ def export(
 
 
 def _new_folder(out: str | Path) -> Path:
-    folder = full_path(out).resolve()
+    folder = output_path(out).resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SolomixError(f"{folder} exists and is not an empty folder. Choose another --out, or delete it.")
     # The finished export takes the folder's place, which these two do not allow.

@@ -21,6 +21,7 @@ from solomix.evaluation.study_systems import open_system
 from solomix.evaluation.votes import vote_results
 from solomix.mixing.writer import MixtureSet
 from solomix.store.folders import exclusive, full_path
+from solomix.store.locations import Url, as_table_path, locate
 from solomix.store.study import SOUNDS_FOLDER, STUDY_FILE, Study
 from solomix.store.user_tables import write_user_csv
 from solomix.web.server import LOOPBACK, new_secret, serve
@@ -149,7 +150,11 @@ def _check_out(folder: Path, locations: tuple[Path, Path]) -> None:
 def _candidates(
     source: str | Path, split: str | None, rng: random.Random, by_setting: bool
 ) -> Iterator[Item]:
-    if MIXTURES.matches(full_path(source) / MIXTURES_FILE):
+    if MIXTURES.matches(as_table_path((folder := locate(source)) / MIXTURES_FILE)):
+        if isinstance(folder, Url):
+            raise SolomixError(
+                f"{source} is a remote mixture set. Copy it to this machine, and give its path."
+            )
         return mixture_items(MixtureSet.open(source), rng, by_setting)
     clips = read_sources(source, split)
     is_test = pl.col("split").is_in(TEST_SPLITS).fill_null(False)

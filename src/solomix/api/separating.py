@@ -6,17 +6,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
 import soundfile
 
+from solomix.api.outputs import output_path
 from solomix.audio.decode import DecodeError, file_rate_hz, stream_audio
-from solomix.corpus.readers.files import list_audio
+from solomix.corpus.readers.files import Listing, check_exists, is_pack_name, list_audio
+from solomix.corpus.readers.packs import read_packs
+from solomix.corpus.readers.patterns import expanded, is_pattern
+from solomix.corpus.readers.rows import file_id
 from solomix.corpus.sources import Sources, as_sources
-from solomix.corpus.stamps import file_stamp
+from solomix.corpus.stamps import file_stamps
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError
 from solomix.evaluation.output_files import query_name
 from solomix.store.atomic import atomic_path, remove_drafts
-from solomix.store.folders import exclusive, full_path
+from solomix.store.folders import exclusive
+from solomix.store.locations import Location, locate
+from solomix.store.members import plain_name
+from solomix.store.remote import listings
 
 if TYPE_CHECKING:
     from solomix.models.separator import Separator
@@ -42,17 +50,17 @@ def separate(
     """
     from solomix.models.separator import load_separator
 
-    out, queries = full_path(out), list(dict.fromkeys([query] if isinstance(query, str) else query or []))
+    out, queries = output_path(out), list(dict.fromkeys([query] if isinstance(query, str) else query or []))
     folders = _result_folders(as_sources(sources), out)
     separator = load_separator(model, device, module=module, text_encoder=text_encoder)
     jobs = _jobs(separator, queries)
     written, failures = [], []
     with exclusive(out):
         work = []
-        for folder, path in folders.items():
+        for (folder, path), stamp in zip(folders.items(), file_stamps(list(folders.values())), strict=True):
             remove_drafts(folder)  # elsewhere in `out`, another command may be writing
             for text, names in jobs.items():
-                origin = repr((separator.digest, text, file_stamp(str(path))))
+                origin = repr((separator.digest, text, stamp))
                 tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
                 results = [folder / f"{name}.wav" for name in names]
                 work.append((path, text, results, tag, all([_is_done(result, tag) for result in results])))  # noqa: C419
@@ -74,27 +82,19 @@ def separate(
     return written
 
 
-def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, Path]:
+def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, str]:
     """The recording that each folder of results is for."""
-    folders: dict[Path, Path] = {}
-    taken: dict[str, Path] = {}
-    for source in map(full_path, sources):
-        if not source.exists():
-            raise SolomixError(f"{source} does not exist. Check the path.")
+    folders: dict[Path, str] = {}
+    taken: dict[str, str] = {}
+    listings.forget()
+    for source in map(locate, sources):
         if source.resolve() == out.resolve():
             raise SolomixError(f"{out} is both a source and the output. Choose another --out.")
-        root, names = (
-            (source, list_audio(source, ()).audio_files)
-            if source.is_dir()
-            else (source.parent, [source.name])
-        )
-        paths = [root / name for name in sorted(names)]
-        if source.is_dir():
-            paths = [path for path in paths if not (path.is_relative_to(out) and _tag_of(path))]
+        root, paths = _recordings(source, out)
         if not paths:
             raise SolomixError(f"No audio files were found in {source}. Check the path.")
-        for path in paths:
-            folder = out / path.relative_to(root).with_suffix("")
+        for path, name in pl.DataFrame({"path": paths}).select("path", name=file_id(root)).iter_rows():
+            folder = out / Path(plain_name(name)).with_suffix("")
             if (other := taken.setdefault(str(folder).casefold(), path)) != path:
                 raise SolomixError(
                     f"{other} and {path} would share {folder}. Separate them to different folders."
@@ -103,6 +103,26 @@ def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, Path
     if not folders:
         raise SolomixError("Nothing was given to separate. Name audio files, or folders of them.")
     return folders
+
+
+def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
+    """The folder that their names start from, and their paths."""
+    if is_pattern(source):
+        root, packs = expanded(source)
+        listing = Listing(packs=packs)
+    else:
+        check_exists(source)
+        if source.is_dir():
+            root, listing = source, list_audio(source, ())
+        elif is_pack_name(source.name):
+            root, listing = source.parent, Listing(packs=[source.as_posix()])
+        else:
+            return source.parent, [source.as_posix()]
+    loose = [
+        path for path in listing.audio_files if not (Path(path).is_relative_to(out) and _tag_of(Path(path)))
+    ]
+    packed = read_packs(listing.packs, root, loose)["path"].to_list() if listing.packs else []
+    return root, sorted({*loose, *packed})
 
 
 def _jobs(separator: "Separator", queries: Sequence[str]) -> dict[str | None, list[str]]:
@@ -136,7 +156,7 @@ def _is_done(result: Path, tag: str) -> bool:
 
 
 def _separate_file(
-    separator: "Separator", path: Path, query: str | None, results: list[Path], tag: str
+    separator: "Separator", path: str, query: str | None, results: list[Path], tag: str
 ) -> None:
     rate_hz = file_rate_hz(path)
     # Decoding costs little beside separating, and finds damage before any work is done.
@@ -156,4 +176,4 @@ def _separate_file(
             for sound, output in zip(sounds, outputs, strict=True):
                 sound.write(output)
             advance(outputs.shape[1])
-    log.info(f"{path.name}: {', '.join(result.name for result in results)}")
+    log.info(f"{Path(path).name}: {', '.join(result.name for result in results)}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from solomix.api.outputs import output_path
 from solomix.corpus.bank import open_bank
 from solomix.corpus.duplicates import SKETCH_RATE_HZ, copies_in
 from solomix.corpus.manifest_writer import MANIFEST_SUFFIXES, write_manifest
@@ -15,7 +16,7 @@ from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, shared_clips, wa
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.folders import full_path
+from solomix.store.locations import as_table_path, locate
 
 DEFAULT_FRACTIONS = {"train": 8, "validation": 1, "test": 1}
 NO_MIXTURES = (
@@ -84,13 +85,13 @@ def overlap(
 def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) -> pl.DataFrame:
     sources = as_sources(sources)
     for source in sources:
-        if MIXTURES.matches(full_path(source) / MIXTURES_FILE):
+        if MIXTURES.matches(as_table_path(locate(source) / MIXTURES_FILE)):
             raise SolomixError(f"{source} is a mixture set, whose {NO_MIXTURES}")
     return read_sources(sources, split, keep_absent=keep_absent)
 
 
 def _new_manifest(out: str | Path) -> Path:
-    path = full_path(out)
+    path = output_path(out)
     if path.suffix.lower() not in MANIFEST_SUFFIXES:
         raise SolomixError(f"{path} is to be a manifest. End its name with {' or '.join(MANIFEST_SUFFIXES)}.")
     if os.path.lexists(path):

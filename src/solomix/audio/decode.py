@@ -3,15 +3,16 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import soundfile
 import soxr
 
 from solomix.errors import SolomixError
+from solomix.store.clip_files import is_local_file, open_clip
 
 if TYPE_CHECKING:
     import av
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 BLOCK_VALUES = 1 << 21  # over all channels: 8 MB, whatever the file holds
 RATE_LIMITS_HZ = (1_000, 768_000)
 OPPOSED_CORRELATION = -0.7
+UNKNOWN_FRAMES = np.iinfo(np.int64).max
 SEEK_PAST_S = 30.0
 WARM_UP_S = 1.0  # a codec's first frames after a jump are wrong
 
@@ -45,21 +47,34 @@ def read_audio(
 def stream_audio(
     path: str | Path, rate_hz: int, start_s: float | None = None, end_s: float | None = None
 ) -> Iterator[np.ndarray]:
-    """Yield consecutive pieces, so that a recording of any length needs little memory."""
-    with _decoding(path):
+    """Yield consecutive pieces, so that a recording of any length needs little memory.
+
+    `path` is any clip's: a file, a URL or a member of a pack. A failing network raises StorageError.
+    """
+    with decoding(path):
         yield from _converted(_blocks(path, start_s or 0.0, end_s), rate_hz)
 
 
 def file_rate_hz(path: str | Path) -> int:
     """The rate that a file starts at."""
-    with _decoding(path):
+    with decoding(path):
         for _, rate_hz in _blocks(path, 0.0, None):
             return rate_hz
         raise ValueError("holds no samples; download or export it again")
 
 
+def header_rate_hz(path: str) -> int | None:
+    """The rate in a file's header, with nothing decoded. None for AAC and video."""
+    with decoding(path), open_clip(path, from_start=False) as file:
+        if (sound := _sndfile(path, file)) is None:
+            return None
+        with sound:
+            return sound.samplerate
+
+
 @contextmanager
-def _decoding(path: str | Path) -> Iterator[None]:
+def decoding(path: str | Path) -> Iterator[None]:
+    """Turn what is wrong with a file into a DecodeError."""
     try:
         yield
     except ValueError as error:
@@ -121,19 +136,28 @@ def _mix_down(samples: np.ndarray) -> np.ndarray:
 
 
 def _blocks(path: str | Path, start_s: float, end_s: float | None) -> Iterator[Block]:
-    if os.stat(path).st_size == 0:
-        raise ValueError("is empty; download or export it again")
+    with open_clip(str(path), from_start=start_s <= SEEK_PAST_S) as file:
+        if not file.seek(0, os.SEEK_END):
+            raise ValueError("is empty; download or export it again")
+        sound = _sndfile(str(path), file)
+        with nullcontext() if sound is None else sound:
+            # libsndfile only estimates an MP3's length, and garbles it between reads.
+            is_exact = sound is not None and sound.format != "MP3" and sound.seekable()
+            if sound is not None and is_exact and 0 < sound.frames < UNKNOWN_FRAMES:
+                yield from _sndfile_blocks(sound, start_s, end_s)
+                return
+        file.seek(0)
+        yield from _ffmpeg_blocks(file, start_s, end_s)
+
+
+def _sndfile(path: str, file: BinaryIO) -> soundfile.SoundFile | None:
+    file.seek(0)
+    # By name where it can, since it then reads without calling back into Python.
+    source = file if not is_local_file(path) else os.fsencode(path) if os.name == "posix" else path
     try:
-        file = soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
+        return soundfile.SoundFile(source)
     except (soundfile.SoundFileError, TypeError):  # TypeError: a headerless ".raw"
-        yield from _ffmpeg_blocks(path, start_s, end_s)
-        return
-    with file:
-        # libsndfile only estimates an MP3's length, and garbles it between reads.
-        if file.format == "MP3" or not file.seekable() or file.frames in (0, np.iinfo(np.int64).max):
-            yield from _ffmpeg_blocks(path, start_s, end_s)
-        else:
-            yield from _sndfile_blocks(file, start_s, end_s)
+        return None
 
 
 def _sndfile_blocks(file: soundfile.SoundFile, start_s: float, end_s: float | None) -> Iterator[Block]:
@@ -152,16 +176,13 @@ def _sndfile_blocks(file: soundfile.SoundFile, start_s: float, end_s: float | No
         raise ValueError(f"is damaged part-way ({error}); download or export it again") from error
 
 
-def _ffmpeg_blocks(path: str | Path, start_s: float, end_s: float | None) -> Iterator[Block]:
+def _ffmpeg_blocks(file: BinaryIO, start_s: float, end_s: float | None) -> Iterator[Block]:
     import av
 
     # The empty whitelist stops a playlist posing as audio from opening other files or addresses.
     options = {"protocol_whitelist": ""}
     try:
-        with (
-            open(path, "rb") as file,
-            av.open(file, "r", options=options, metadata_errors="ignore") as container,
-        ):
+        with av.open(file, "r", options=options, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise ValueError("has no audio track")
             position_s, frames = _frames_from(container, start_s)

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from solomix.corpus.readers.files import some_of
-from solomix.corpus.stamps import file_stamp
+from solomix.corpus.stamps import MISSING, file_stamps
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
 from solomix.engine.progress import log
 from solomix.store.decisions import REVIEW_FILE, Decision, DecisionLog, file_digest
+from solomix.store.locations import Location, Url, as_table_path
+from solomix.store.remote import StorageError, listings
 from solomix.store.tables import TableFormat
 
 UNREVIEWED = "unreviewed-"
@@ -48,10 +50,11 @@ class RunTables(NamedTuple):
     decisions: dict[str, Decision]  # by clip, those in force
 
 
-def read_tables(run: Path) -> RunTables:
-    if not (run / REVIEW_FILE).exists():
-        clips, segments = (table.read(run / name) for name, table in PUBLIC_TABLES.items())
-        return RunTables(clips, segments, RUN_CLIPS.settings(run / RUN_CLIPS_FILE), {})
+def read_tables(run: Location) -> RunTables:
+    # SQLite cannot open a URL, so a remote run is read as its tables were last written.
+    if isinstance(run, Url) or not (run / REVIEW_FILE).exists():
+        clips, segments = (table.read(as_table_path(run / name)) for name, table in PUBLIC_TABLES.items())
+        return RunTables(clips, segments, RUN_CLIPS.settings(as_table_path(run / RUN_CLIPS_FILE)), {})
     unreviewed = read_unreviewed(run)
     with DecisionLog(run) as decision_log:
         return _overlaid(unreviewed, in_force(history_of(unreviewed.clips, decision_log)))
@@ -90,12 +93,17 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
     paths, find = dict(judged.select("clip_id", "path").iter_rows()), _finder(judged)
     history: History = defaultdict(list)
     changed, absent, moved = set(), set(), []
-    for old in decision_log.read():
-        if (clip_id := find(old)) is None:
+    found = [(old, find(old)) for old in decision_log.read()]
+    stamps = _stamps_now([paths[clip_id] for _, clip_id in found if clip_id is not None])
+    for old, clip_id in found:
+        if clip_id is None:
             absent.add(old.clip_id)
             continue
-        now = replace(old, clip_id=clip_id, path=paths[clip_id], file_stamp=file_stamp(paths[clip_id]))
-        digest = old.digest if now.file_stamp == old.file_stamp else file_digest(now.path, now.file_stamp)
+        now = replace(old, clip_id=clip_id, path=paths[clip_id], file_stamp=stamps[paths[clip_id]])
+        if now.file_stamp == old.file_stamp:
+            digest = old.digest
+        else:
+            digest = None if now.file_stamp == MISSING else file_digest(now.path, now.file_stamp)
         if digest != old.digest and clip_id != old.clip_id and now.path != old.path:  # only a namesake
             absent.add(old.clip_id)
         elif digest is None:  # a disk that is not mounted has not changed its audio
@@ -118,6 +126,15 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
             f"unreadable. Their decisions are kept for when they return: {some_of(sorted(absent))}."
         )
     return dict(history)
+
+
+def _stamps_now(paths: list[str]) -> dict[str, str]:
+    listings.forget()
+    try:
+        return dict(zip(paths, file_stamps(paths), strict=True))
+    except StorageError as error:
+        log.warning(f"The reviewed audio is taken to be unchanged. {error}")
+        return dict.fromkeys(paths, MISSING)
 
 
 def _finder(clips: pl.DataFrame) -> Callable[[Decision], str | None]:

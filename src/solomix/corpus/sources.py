@@ -1,4 +1,4 @@
-"""Read any mix of folders, known corpora, manifests and runs into one clip table."""
+"""Read any mix of folders, known corpora, manifests, packs and runs, here or remote, into one clip table."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,16 +6,27 @@ from pathlib import Path
 
 import polars as pl
 
-from solomix.corpus.readers.files import REAL_PATH, is_audio_name, real_paths, some_of
-from solomix.corpus.readers.folder import layout_at, read_folder
+from solomix.corpus.readers.files import (
+    COMPRESSED_SUFFIXES,
+    REAL_PATH,
+    check_exists,
+    is_audio_name,
+    real_paths,
+    some_of,
+)
+from solomix.corpus.readers.folder import LAYOUTS, read_folder
 from solomix.corpus.readers.manifest import read_manifest
-from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table
+from solomix.corpus.readers.packs import read_packs
+from solomix.corpus.readers.parquet import holds_audio
+from solomix.corpus.readers.patterns import expanded, is_pattern
+from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table, as_prefix
 from solomix.corpus.readers.run import read_run
 from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.folders import full_path
+from solomix.store.locations import Location, as_table_path, locate
+from solomix.store.remote import listings
 from solomix.store.user_tables import TABLE_SUFFIXES
 
 Sources = str | Path | Iterable[str | Path]
@@ -33,11 +44,12 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
     """
     if not (sources := as_sources(sources)):
         raise SolomixError("No source was given. Name a folder of audio, a corpus, a manifest or a run.")
+    listings.forget()
     tables: list[pl.DataFrame] = []
     for source in sources:
         if source == "":
             raise SolomixError("A source is an empty string. For the current folder, write '.'.")
-        path = full_path(source)
+        path = locate(source)
         try:
             clips = _read_source(path, keep_absent).sort("clip_id", maintain_order=True)
         except OSError as error:
@@ -56,34 +68,51 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
     return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 
 
-def _read_source(path: Path, keep_absent: bool) -> pl.DataFrame:
-    if not path.exists():
-        raise SolomixError(f"{path} does not exist. Check the path.")
+def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
     if any("\ud800" <= character <= "\udfff" for character in str(path)):
-        raise SolomixError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it.")
+        raise SolomixError(f"The name {os.fsencode(str(path))!r} is not UTF-8. Rename it.")
+    if is_pattern(path):
+        return _read_packs(*expanded(path))
+    check_exists(path)
     if path.is_dir():
-        return read_run(path) if RUN_CLIPS.matches(path / RUN_CLIPS_FILE) else read_folder(path, keep_absent)
+        is_run = RUN_CLIPS.matches(as_table_path(path / RUN_CLIPS_FILE))
+        return read_run(path) if is_run else read_folder(path, keep_absent)
     if is_audio_name(path.name):
         return read_folder(path, keep_absent)
-    if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(path):
+    if path.name.lower().endswith(COMPRESSED_SUFFIXES):
+        raise SolomixError(
+            f"{path} is compressed, so reaching any clip would mean reading all before it. Decompress it, "
+            "as with gunzip, and give the .tar file."
+        )
+    if path.suffix.lower() == ".tar" or (path.suffix.lower() == ".parquet" and holds_audio(str(path))):
+        return _read_packs(path.parent, [path.as_posix()])
+    if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(as_table_path(path)):
         return read_run(path.parent)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise SolomixError(
-            f"{path} is not named like audio or like a manifest ({', '.join(TABLE_SUFFIXES)}). "
-            "If it is an archive, unpack it and give the folder."
+            f"{path} is not named like audio, a .tar file or a manifest ({', '.join(TABLE_SUFFIXES)}). "
+            "If it is another kind of archive, unpack it and give the folder."
         )
     for root in path.parents[:2]:
-        layout = layout_at(root)
-        if layout and any(path.is_relative_to(root / marker) for marker in layout.markers):
-            raise SolomixError(
-                f"{path} is part of {layout.name}. Give the folder {root}, and a --split if needed."
-            )
+        for layout in LAYOUTS:
+            is_part = any(as_prefix(path).startswith(as_prefix(root / marker)) for marker in layout.markers)
+            if is_part and layout.is_at(root):
+                raise SolomixError(
+                    f"{path} is part of {layout.name}. Give the folder {root}, and a --split if needed."
+                )
     return as_clip_table(read_manifest(path), path.parent)
 
 
-def _locate_files(clips: pl.DataFrame, source: Path, keep_absent: bool) -> pl.DataFrame:
+def _read_packs(root: Location, packs: list[str]) -> pl.DataFrame:
+    return as_clip_table(read_packs(packs, root), root)
+
+
+def _locate_files(clips: pl.DataFrame, source: Location, keep_absent: bool) -> pl.DataFrame:
     if clips.is_empty():
-        raise SolomixError(f"No audio files were found in {source}. Check the path, and unpack any archives.")
+        raise SolomixError(
+            f"No audio files were found in {source}. Check the path and any warning above, and unpack "
+            "archives other than .tar files."
+        )
     located = pl.Series(REAL_PATH, real_paths(clips["path"].to_list()), pl.String)
     missing = clips["path"].filter(located.is_null()).to_list()
     if len(missing) == len(clips) and not keep_absent:

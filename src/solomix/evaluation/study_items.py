@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from solomix.audio import levels
-from solomix.audio.decode import read_audio
+from solomix.audio.decode import decoding, read_audio
 from solomix.corpus.readers import manifest
 from solomix.corpus.readers.files import real_paths, some_of
 from solomix.corpus.readers.rows import as_prefix
 from solomix.errors import SolomixError
+from solomix.store.clip_files import clip_digest
 from solomix.store.user_tables import read_user_table, write_user_csv
 
 MAX_ITEMS = 10_000
@@ -137,8 +138,8 @@ def digest_of_files(paths: Iterable[str | Path]) -> str:
     whole = hashlib.sha256()
     for path in paths:
         if path not in digests:
-            with open(path, "rb") as file:
-                digests[path] = hashlib.file_digest(file, "sha256").digest()
+            with decoding(path):
+                digests[path] = clip_digest(str(path))
         whole.update(digests[path])
     return whole.hexdigest()[:16]
 

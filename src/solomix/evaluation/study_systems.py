@@ -22,6 +22,7 @@ from solomix.evaluation.output_files import (
     query_name,
 )
 from solomix.evaluation.study_items import Item, cut_alike, digest_of_files
+from solomix.store.clip_files import is_local_file
 
 NO_QUERY = re.compile(r"est(imated?)?|pred(icted|iction)?|sep(arated)?|enhanced|result", re.IGNORECASE)
 
@@ -101,7 +102,8 @@ def _name(item: Item) -> str:
 
 def _outputs_by_name(folder: Path, items: Sequence[Item]) -> dict[str, list[Output]]:
     # The items' neighbours count too, so that the output for "rain 2.wav" is not taken for "rain.wav".
-    neighbours = (name for home in {Path(item.audio).parent for item in items} for name in os.listdir(home))
+    homes = {Path(item.audio).parent for item in items if is_local_file(item.audio)}
+    neighbours = (name for home in homes for name in os.listdir(home))
     names = {*map(_name, items), *(Path(name).stem for name in neighbours if is_audio_name(name))}
     by_name = defaultdict(list)
     for file in sorted(map(Path, list_audio(folder, ()).audio_files)):

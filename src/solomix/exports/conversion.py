@@ -1,15 +1,13 @@
 """Write an item's audio as mono WAV files. A mixture is always the sum of its stems as they are stored."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import soundfile
 
 from solomix.audio import levels
-from solomix.audio.decode import DecodeError, read_audio
+from solomix.audio.decode import DecodeError, header_rate_hz, read_audio
 from solomix.audio.encode import write_wav
 from solomix.exports.format import Format, Written
 from solomix.exports.items import Item, Sound
@@ -26,11 +24,12 @@ def write_audio(
     results: list[Written | Failure] = []
     for item, files in batch:
         if all((folder / file).exists() for file in files):
-            header = _header(folder / files[0])
+            with (folder / files[0]).open("rb") as stored:
+                header = soundfile.info(stored)
             results.append(Written(item, files, header.samplerate, header.frames))
             continue
-        rate_hz = layout.rate_hz or _own_rate_hz(item.sounds[0].path)
         try:
+            rate_hz = layout.rate_hz or header_rate_hz(item.sounds[0].path) or VIDEO_RATE_HZ
             stems = _read(item.sounds, rate_hz)
         except DecodeError as error:
             results.append((item, str(error)))
@@ -42,17 +41,6 @@ def write_audio(
             write_wav(folder / file, audio, rate_hz)
         results.append(Written(item, files, rate_hz, stems.shape[1]))
     return results
-
-
-def _header(path: str | Path) -> Any:
-    return soundfile.info(os.fsencode(path) if os.name == "posix" else path)
-
-
-def _own_rate_hz(path: str) -> int:
-    try:
-        return _header(path).samplerate
-    except (soundfile.SoundFileError, TypeError):  # AAC and video; decoding reports real faults
-        return VIDEO_RATE_HZ
 
 
 def _read(sounds: Sequence[Sound], rate_hz: int) -> np.ndarray:

@@ -13,7 +13,8 @@ import polars as pl
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
-from solomix.store.folders import full_path
+from solomix.store.locations import Location, as_table_path, locate
+from solomix.store.remote import listings
 
 MAX_NAME_LENGTH = 48
 TEXT, TEXTS = pl.String(), pl.List(pl.String)
@@ -75,6 +76,7 @@ class Item(NamedTuple):
 
 def read_items(sources: Sequence[str | Path], split: str | None) -> list[Item]:
     """The items of mixture sets, or of any other sources. One with no split has "" for it."""
+    listings.forget()
     folders = [_mixture_folder(source) for source in sources]
     if not any(folders):
         return _clip_items(read_sources(sources, split))
@@ -111,27 +113,27 @@ def _clip_items(clips: pl.DataFrame) -> list[Item]:
     return [Item(key(sound), split, [sound]) for sound, split in zip(sounds, splits, strict=True)]
 
 
-def _mixture_folder(source: str | Path) -> Path | None:
-    path = full_path(source).resolve()
+def _mixture_folder(source: str | Path) -> Location | None:
+    path = locate(source).resolve()
     table = path if path.name == MIXTURES_FILE else path / MIXTURES_FILE
     if not table.is_file():
         return None
-    MIXTURES.settings(table)  # a damaged set must not pass for a folder of clips
+    MIXTURES.settings(as_table_path(table))  # a damaged set must not pass for a folder of clips
     return table.parent
 
 
-def _mixture_items(folder: Path, number: int) -> list[Item]:
-    table = MIXTURES.read(folder / MIXTURES_FILE)
+def _mixture_items(folder: Location, number: int) -> list[Item]:
+    table = MIXTURES.read(path := as_table_path(folder / MIXTURES_FILE))
     if table.is_empty():
         raise SolomixError(f"{folder} is an unfinished mixture set. Run its `solomix mix` command again.")
-    split = (MIXTURES.settings(folder / MIXTURES_FILE).get("split") or "").lower()
+    split = (MIXTURES.settings(path).get("split") or "").lower()
     return [
         Item(f"set{number}_{row['index']:06d}", split, _stems(folder, row), row)
         for row in table.iter_rows(named=True)
     ]
 
 
-def _stems(folder: Path, row: dict[str, Any]) -> list[Sound]:
+def _stems(folder: Location, row: dict[str, Any]) -> list[Sound]:
     names = ("clip_ids", "stems", "labels", "captions", "recordings", "licences", "credits")
     return [
         Sound(clip_id, f"{folder}/{file}", None, None, _listed(label), _listed(caption), *origin)

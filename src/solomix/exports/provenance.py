@@ -1,24 +1,19 @@
 """The tables that say where an export's sounds came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 
 from solomix.corpus.manifest_writer import write_manifest
 from solomix.corpus.readers.manifest import FOLDER_MANIFEST
+from solomix.corpus.readers.records import joined
 from solomix.exports import ATTRIBUTION_FILE
 from solomix.exports.format import Written
 from solomix.exports.items import TEXT, TEXTS, Sound
 from solomix.store.user_tables import write_user_csv
 
 TERMS = ("recording", "licence", "credit")
-
-
-def joined(texts: Iterable[str | None]) -> str | None:
-    """The different texts as one. A missing one beside others shows, so that no licence seems to cover it."""
-    different = list(dict.fromkeys(texts))
-    return "; ".join(text or "unknown" for text in different) if any(different) else None
 
 
 def write_attribution(folder: Path, written: Sequence[Written]) -> None:

@@ -35,7 +35,8 @@ def _pack(members: Sequence[tuple[Path, Written]]) -> None:
     shard = members[0][0]
     with tarfile.open(shard, "w") as archive:
         for _, each in members:
-            _add(archive, f"{each.item.key}.json", json.dumps(each.item.record).encode())
+            record = each.item.record | {"split": each.item.split}
+            _add(archive, f"{each.item.key}.json", json.dumps(record).encode())
             for file in each.files:
                 loose = shard.parents[1] / file
                 _add(archive, file, loose.read_bytes())

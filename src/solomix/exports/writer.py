@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from solomix.corpus.readers.records import joined
 from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
-from solomix.corpus.stamps import file_stamp
+from solomix.corpus.stamps import file_stamps
 from solomix.engine.local import in_batches, map_batches
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
@@ -21,7 +22,7 @@ from solomix.exports.conversion import write_audio
 from solomix.exports.format import Draft, Format, Written
 from solomix.exports.items import Item, unique_name
 from solomix.exports.licences import licence_name
-from solomix.exports.provenance import joined, write_attribution, write_folder_manifest
+from solomix.exports.provenance import write_attribution, write_folder_manifest
 from solomix.store.resumable import resumable_folder
 from solomix.store.user_tables import write_user_csv
 
@@ -90,8 +91,9 @@ def write_export(
 def _plan(jobs: Sequence[tuple[Item, list[str]]], layout: Format) -> str:
     """A digest of all that decides which files are written, and their samples."""
     digest = hashlib.sha256(f"{layout.finish.__module__} {layout.rate_hz}".encode())
+    stamps = iter(file_stamps([sound.path for item, _ in jobs for sound in item.sounds]))
     for item, files in jobs:
-        stretches = [(file_stamp(sound.path), sound.start_s, sound.end_s) for sound in item.sounds]
+        stretches = [(next(stamps), sound.start_s, sound.end_s) for sound in item.sounds]
         digest.update(repr((item.split, files, stretches)).encode())
     return digest.hexdigest()[:16]
 

@@ -1,6 +1,5 @@
 """A run's review file: every decision that a person made, in order, and the audio that it was about."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -8,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from solomix.store.clip_files import clip_digest
 from solomix.store.database import Database, DatabaseFormat
 
 REVIEW_FILE = "review.sqlite"
@@ -83,7 +83,6 @@ class DecisionLog(Database):
 def file_digest(path: str, file_stamp: str) -> str | None:
     """The stamp is only the cache's key: a long recording may hold many clips, and is read once."""
     try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    except OSError:
+        return clip_digest(path).hex()[:32]
+    except (OSError, ValueError):
         return None

@@ -1,20 +1,19 @@
 """Clotho (Drossos et al.): five captions a clip, and no label."""
 
-from pathlib import Path
-
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns
+from solomix.store.locations import Location
 
 SPLITS = ("development", "validation", "evaluation")
 CAPTIONS = tuple(f"caption_{number}" for number in range(1, 6))
 
 
-def _read(root: Path) -> pl.DataFrame:
+def _read(root: Location) -> pl.DataFrame:
     return pl.concat(_read_split(root, split) for split in SPLITS)
 
 
-def _read_split(root: Path, split: str) -> pl.DataFrame:
+def _read_split(root: Location, split: str) -> pl.DataFrame:
     captions = read_columns(root / f"clotho_captions_{split}.csv", "file_name", *CAPTIONS)
     # The official files are Latin-1. A UTF-8 copy also reads, at the cost of the accents in a credit.
     columns = ("file_name", "sound_id", "manufacturer", "license")

@@ -1,18 +1,18 @@
 """ESC-50 (Piczak). Its five folds are its splits."""
 
 import re
-from pathlib import Path
 
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns, spaced
+from solomix.store.locations import Location
 
 METADATA = "meta/esc50.csv"
 
 
-def _read(root: Path) -> pl.DataFrame:
+def _read(root: Location) -> pl.DataFrame:
     notice = root / "LICENSE"
-    text = notice.read_text(encoding="utf-8", errors="replace") if notice.is_file() else ""
+    text = notice.read_bytes().decode(errors="replace") if notice.is_file() else ""
     authors = dict(re.findall(r"/sounds/(\d+)/\) by (.+) \[", text))
     sound_id = pl.col("src_file")
     is_esc10 = pl.col("esc10").str.to_lowercase() == "true"

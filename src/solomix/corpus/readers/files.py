@@ -1,4 +1,4 @@
-"""Find audio files on disk, without opening any."""
+"""Find audio files and packs, on disk or behind a URL, without opening any."""
 
 import os
 from collections import deque
@@ -9,6 +9,10 @@ from pathlib import Path
 
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.engine.progress import log
+from solomix.errors import SolomixError
+from solomix.store.locations import Location, Url, as_table_path, is_url
+from solomix.store.members import file_of
+from solomix.store.remote import listings
 
 AUDIO_SUFFIXES = frozenset(
     """
@@ -17,6 +21,8 @@ AUDIO_SUFFIXES = frozenset(
     3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
     """.split()  # noqa: SIM905
 )
+PACK_SUFFIXES = (".tar", ".parquet")
+COMPRESSED_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 REAL_PATH = "solomix_real_path"  # a column of `real_paths`, while sources are being read
 OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
 
@@ -24,11 +30,62 @@ OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
 @dataclass
 class Listing:
     audio_files: list[str] = field(default_factory=list)  # absolute, with forward slashes
-    marked_folders: list[Path] = field(default_factory=list)
+    marked_folders: list[Location] = field(default_factory=list)
+    packs: list[str] = field(default_factory=list)  # a Parquet file among them may hold no audio
+    compressed: list[str] = field(default_factory=list)  # tar files, which cannot be read in the middle
+
+    def add(self, path: str) -> None:
+        if is_audio_name(path):
+            self.audio_files.append(path)
+        elif is_pack_name(path):
+            self.packs.append(path)
+        elif path.lower().endswith(COMPRESSED_SUFFIXES):
+            self.compressed.append(path)
 
 
-def list_audio(root: Path, marker_names: Collection[str]) -> Listing:
+def list_audio(root: Location, marker_names: Collection[str]) -> Listing:
     """The audio files at any depth under `root`, and the folders that hold one of `marker_names`."""
+    return _list_remote(root, marker_names) if isinstance(root, Url) else _list_local(root, marker_names)
+
+
+def check_exists(source: Location) -> None:
+    """A remote folder is listed here, since only that tells a wrong bucket from refused credentials."""
+    try:
+        if isinstance(source, Url) and not source.is_file():
+            listings.walk(source.text)
+    except OSError as error:
+        raise SolomixError(
+            f"{source} cannot be read: {error.strerror}. Check the URL and the credentials."
+        ) from None
+    if not source.exists():
+        raise SolomixError(f"{source} does not exist. Check the path.")
+
+
+def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
+    urls = [url for url in listings.walk(root.text) if "/." not in url[len(root.text) :]]
+    tables = (Url(url) for url in urls if url.endswith(tuple(f"/{name}" for name in OWN_OUTPUTS)))
+    outputs = tuple(
+        f"{table.parent}/"
+        for table in tables
+        if table.parent != root and OWN_OUTPUTS[table.name].matches(as_table_path(table))
+    )
+    for folder in outputs:
+        _warn_of_output(folder.rstrip("/"))
+    listing, marked = Listing(), set[str]()
+    for url in urls:
+        if not url.startswith(outputs):
+            listing.add(url)
+            parts = url[len(root.text) :].split("/")
+            marked.update("/".join(parts[:at]) for at, part in enumerate(parts) if part in marker_names)
+    listing.marked_folders = [Url(root.text + folder) for folder in marked]
+    return listing
+
+
+def _warn_of_output(folder: str) -> None:
+    log.warning(f"{folder} is left out, because it is solomix's own output.")
+
+
+def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
     listing = Listing()
     real_root = root.resolve()
     # A link to a folder above the root would bring in everything beside the corpus.
@@ -49,28 +106,32 @@ def list_audio(root: Path, marker_names: Collection[str]) -> Listing:
             log.warning(f"{_printable(folder)} is left out, because it cannot be read: {error.strerror}.")
             continue
         if is_output and real_folder != str(real_root):
-            log.warning(f"{folder} is left out, because it is solomix's own output.")
+            _warn_of_output(folder)
             continue
         if any(name in entries for name in marker_names) and _printable(folder) == folder:
             listing.marked_folders.append(Path(folder))
+        prefix = folder.rstrip("/") + "/"
         for name in sorted(entries):
-            entry, path = entries[name], f"{folder.rstrip('/')}/{name}"
+            entry, path = entries[name], prefix + name
             if not entry.is_symlink():
-                if entry.is_dir():
+                if entry.is_file():
+                    listing.add(path)
+                elif entry.is_dir():
                     queue.appendleft((path, os.path.join(real_folder, name)))
-                elif is_audio_name(name) and entry.is_file():
-                    listing.audio_files.append(path)
             elif os.path.isdir(path):
                 # Links wait until the end, so that a folder is known by its own name.
                 queue.append((path, os.path.realpath(path)))
-            elif is_audio_name(name):
-                listing.audio_files.append(path)
+            else:
+                listing.add(path)
 
-    if misnamed := [_printable(path) for path in listing.audio_files if _printable(path) != path]:
+    if misnamed := [
+        _printable(path) for path in listing.audio_files + listing.packs if _printable(path) != path
+    ]:
         log.warning(
             f"Rename the files whose names are not UTF-8, as they cannot be read: {some_of(misnamed)}."
         )
         listing.audio_files = list(map(_printable, listing.audio_files))
+        listing.packs = list(map(_printable, listing.packs))
     return listing
 
 
@@ -79,8 +140,17 @@ def is_audio_name(name: str) -> bool:
     return bool(dot) and suffix.lower() in AUDIO_SUFFIXES
 
 
+def is_pack_name(name: str) -> bool:
+    return name.lower().endswith(PACK_SUFFIXES)
+
+
 def real_paths(paths: Iterable[str]) -> list[str | None]:
-    """Each file's path with links followed, or None if it is missing. It lists each folder once."""
+    """Each file's path with links followed, or None if it is missing. It lists each folder once.
+
+    A member of a pack counts as there if its pack is.
+    """
+    paths = list(paths)
+    listings.look_up(file_of(path) for path in paths if "://" in path and is_url(path))
 
     @cache
     def plain_files(folder: str) -> tuple[str, set[str]]:
@@ -92,6 +162,11 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
             return folder, set()
 
     def real_path(path: str) -> str | None:
+        if ":" in path:
+            if (pack := file_of(path)) != path:
+                return (real := real_path(pack)) and real + path[len(pack) :]
+            if is_url(path):
+                return path if listings.state(path) else None
         folder, _, name = path.rpartition("/")
         real_folder, names = plain_files(folder)
         if name in names:

@@ -1,7 +1,5 @@
 """Folders: plain audio files, and whichever known corpora and clips.csv manifests describe them."""
 
-from pathlib import Path
-
 import polars as pl
 
 from solomix.corpus.readers.clotho import CLOTHO
@@ -9,31 +7,39 @@ from solomix.corpus.readers.esc50 import ESC50
 from solomix.corpus.readers.files import Listing, list_audio, some_of
 from solomix.corpus.readers.fsd50k import FSD50K
 from solomix.corpus.readers.fuss import FUSS
-from solomix.corpus.readers.layout import Layout, freesound_recording
+from solomix.corpus.readers.layout import Layout
 from solomix.corpus.readers.manifest import FOLDER_MANIFEST, read_manifest
+from solomix.corpus.readers.packs import read_packs
 from solomix.corpus.readers.rows import as_clip_table, as_prefix
-from solomix.corpus.readers.split_folders import with_folder_splits
+from solomix.corpus.readers.split_folders import WITHOUT_SUFFIX, plain_rows
 from solomix.corpus.readers.tau import TAU
 from solomix.corpus.readers.urbansound8k import URBANSOUND8K
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.store.locations import Location, Url
+from solomix.store.remote import StorageError, listings
 
 LAYOUTS = (FSD50K, CLOTHO, ESC50, URBANSOUND8K, TAU, FUSS)
-MARKER_NAMES = {FOLDER_MANIFEST, *(marker.split("/")[0] for layout in LAYOUTS for marker in layout.markers)}
+MARKERS = (FOLDER_MANIFEST, *(marker for layout in LAYOUTS for marker in layout.markers))
+MARKER_NAMES = {marker.split("/")[0] for marker in MARKERS}
 # How far above a source its corpus's root may be, as for audio/fold1/a.wav.
 MAX_LEVELS_UP = 3
 
 PATH = pl.col("path")
-WITHOUT_SUFFIX = PATH.str.replace(r"\.[^./]*$", "")
 
 
-def read_folder(source: Path, keep_absent: bool) -> pl.DataFrame:
-    """A row for every audio file at or under `source`, with what its nearest metadata says of it."""
+def read_folder(source: Location, keep_absent: bool) -> pl.DataFrame:
+    """A row for every clip at or under `source`, with what its nearest metadata says of it."""
     listing = list_audio(source, MARKER_NAMES) if source.is_dir() else Listing([source.as_posix()])
+    if listing.compressed:
+        log.warning(
+            f"Compressed tar files are left out: {some_of(listing.compressed)}. Unless they are already "
+            "unpacked here, decompress them, as with gunzip."
+        )
     unclaimed = pl.DataFrame({"path": listing.audio_files}, {"path": pl.String})
     root = source if source.is_dir() else source.parent
     # Deepest first, so that a corpus inside another keeps its own files.
-    folders = sorted(listing.marked_folders, key=lambda folder: (-len(folder.parts), folder))
+    folders = sorted(listing.marked_folders, key=lambda folder: (-folder.as_posix().count("/"), str(folder)))
     described = [(folder, corpus) for folder in folders if (corpus := _listed_clips(folder))]
     if source not in dict(described) and (enclosing := _enclosing_corpus(source)):
         described.append(enclosing)
@@ -47,15 +53,21 @@ def read_folder(source: Path, keep_absent: bool) -> pl.DataFrame:
             parts.append(_match_layout(folder, layout, listed, files, keep_absent))
         else:
             parts.append(_match_manifest(folder, listed, files))
-    parts.append(_plain_rows(unclaimed, root))
+    if listing.packs and len(packed := read_packs(listing.packs, root, listing.audio_files)):
+        # A manifest may list a pack's members, and a Parquet file may list loose files.
+        for part in parts:
+            packed = packed.join(part, "path", "anti")
+        parts.append(packed)
+        unclaimed = unclaimed.join(packed, "path", "anti")
+    parts.append(plain_rows(unclaimed, root))
     return as_clip_table(pl.concat(parts, how="diagonal_relaxed"), root)
 
 
-def layout_at(folder: Path) -> Layout | None:
+def layout_at(folder: Location) -> Layout | None:
     return next((layout for layout in LAYOUTS if layout.is_at(folder)), None)
 
 
-def _listed_clips(folder: Path) -> tuple[Layout | None, pl.DataFrame] | None:
+def _listed_clips(folder: Location) -> tuple[Layout | None, pl.DataFrame] | None:
     if (folder / FOLDER_MANIFEST).is_file():
         return None, read_manifest(folder / FOLDER_MANIFEST)
     if layout := layout_at(folder):
@@ -63,11 +75,16 @@ def _listed_clips(folder: Path) -> tuple[Layout | None, pl.DataFrame] | None:
     return None
 
 
-def _enclosing_corpus(source: Path) -> tuple[Path, tuple[Layout | None, pl.DataFrame]] | None:
+def _enclosing_corpus(source: Location) -> tuple[Location, tuple[Layout | None, pl.DataFrame]] | None:
     """The nearest corpus above `source` that lists clips in it, cut down to those."""
-    for folder in source.parents[:MAX_LEVELS_UP]:
+    above = source.parents[:MAX_LEVELS_UP]
+    if isinstance(source, Url):  # all at once, since each takes a request
+        listings.look_up((str(folder / name) for folder in above for name in MARKERS), may_list=False)
+    for folder in above:
         try:
             layout, listed = _listed_clips(folder) or (None, None)
+        except StorageError:
+            raise
         except (SolomixError, OSError) as error:
             log.warning(f"The metadata above {source} is not used. {error}")
             continue
@@ -79,7 +96,7 @@ def _enclosing_corpus(source: Path) -> tuple[Path, tuple[Layout | None, pl.DataF
 
 
 def _match_layout(
-    folder: Path, layout: Layout, listed: pl.DataFrame, files: pl.DataFrame, keep_absent: bool
+    folder: Location, layout: Layout, listed: pl.DataFrame, files: pl.DataFrame, keep_absent: bool
 ) -> pl.DataFrame:
     # Suffixes are ignored, because people convert a corpus to FLAC and keep its metadata.
     listed = listed.with_columns(stem=WITHOUT_SUFFIX).drop_nulls("stem")
@@ -97,10 +114,10 @@ def _match_layout(
     return clips.drop("stem").with_columns(corpus=pl.lit(layout.name))
 
 
-def _match_manifest(folder: Path, listed: pl.DataFrame, files: pl.DataFrame) -> pl.DataFrame:
+def _match_manifest(folder: Location, listed: pl.DataFrame, files: pl.DataFrame) -> pl.DataFrame:
     unlisted = files.join(listed, "path", "anti")
     _warn_of_unlisted(unlisted, str(folder / FOLDER_MANIFEST))
-    clips = pl.concat([listed, _plain_rows(unlisted, folder)], how="diagonal_relaxed")
+    clips = pl.concat([listed, plain_rows(unlisted, folder)], how="diagonal_relaxed")
     return clips.with_columns(corpus=pl.coalesce(pl.col("^corpus$"), pl.lit(folder.name)))
 
 
@@ -110,14 +127,3 @@ def _warn_of_unlisted(files: pl.DataFrame, metadata: str) -> None:
             f"Some audio files are not in {metadata}, and are read without it: "
             f"{some_of(files['path'].sort().to_list())}."
         )
-
-
-def _plain_rows(files: pl.DataFrame, root: Path) -> pl.DataFrame:
-    name = WITHOUT_SUFFIX.str.split("/").list.last()
-    return with_folder_splits(files, root).select(
-        "path",
-        "split",
-        label=pl.coalesce("folder_label", name),
-        # Freesound names its downloads ID__USER__TITLE.
-        recording=freesound_recording(name.str.extract(r"^(\d+)__.+__.")),
-    )

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -10,11 +9,12 @@ import polars as pl
 from solomix.corpus.ontology import SoundClass, find_class, most_specific
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns
 from solomix.errors import SolomixError
+from solomix.store.locations import Location
 
 PRESENT_AND_PREDOMINANT = 1
 
 
-def _read(root: Path) -> pl.DataFrame:
+def _read(root: Location) -> pl.DataFrame:
     truth = root / "FSD50K.ground_truth"
     dev = read_columns(truth / "dev.csv", "fname", "labels", "mids", "split").with_columns(part=pl.lit("dev"))
     test = read_columns(truth / "eval.csv", "fname", "labels", "mids").with_columns(
@@ -66,12 +66,12 @@ def _other_labels(labels: str, mids: str) -> list[str]:
     return [label.replace("_", " ") for label, mid in pairs if label and not find_class(mid)]
 
 
-def _read_terms(path: Path) -> pl.DataFrame:
+def _read_terms(path: Location) -> pl.DataFrame:
     columns = dict.fromkeys(("licence", "uploader"), pl.String)
     return _read_by_clip(path, columns, lambda _, clip: (clip.get("license"), clip.get("uploader")))
 
 
-def _read_pp_votes(path: Path, sounds: dict[str, list[SoundClass]]) -> pl.DataFrame:
+def _read_pp_votes(path: Location, sounds: dict[str, list[SoundClass]]) -> pl.DataFrame:
     """How many raters found a clip's least predominant label predominant. Null if a label is unrated."""
 
     def votes(fname: str, ratings: dict[str, list[float]]) -> tuple[int | None]:
@@ -82,7 +82,7 @@ def _read_pp_votes(path: Path, sounds: dict[str, list[SoundClass]]) -> pl.DataFr
 
 
 def _read_by_clip(
-    path: Path, columns: dict[str, Any], cells: Callable[[str, Any], tuple[Any, ...]]
+    path: Location, columns: dict[str, Any], cells: Callable[[str, Any], tuple[Any, ...]]
 ) -> pl.DataFrame:
     try:
         clips = json.loads(path.read_bytes()) if path.exists() else {}

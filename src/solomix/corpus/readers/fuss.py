@@ -3,24 +3,25 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout
 from solomix.errors import SolomixError
+from solomix.store.locations import Location
 
 LIST_BY_SPLIT = {split: f"{split}_example_list.txt" for split in ("train", "validation", "eval")}
 
 
-def _read(root: Path) -> pl.DataFrame:
+def _read(root: Location) -> pl.DataFrame:
     rows = [row for split, name in LIST_BY_SPLIT.items() for row in _read_list(root / name, split)]
     clips = pl.DataFrame(rows, dict.fromkeys(("file", "split", "recording", "role"), pl.String), orient="row")
     return clips.with_columns(licence=pl.lit("CC BY 4.0"), credit=pl.lit("FUSS, Wisdom et al."))
 
 
-def _read_list(path: Path, split: str) -> Iterator[tuple[str, str, str, str]]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+def _read_list(path: Location, split: str) -> Iterator[tuple[str, str, str, str]]:
+    text = path.read_bytes().decode("utf-8-sig", "replace") if path.is_file() else ""
     for line in filter(str.strip, text.splitlines()):
         mixture, *sources = line.strip().split("\t")
         example = mixture.removesuffix(".wav")
@@ -31,7 +32,7 @@ def _read_list(path: Path, split: str) -> Iterator[tuple[str, str, str, str]]:
             yield source, split, recordings.get(stem, f"fuss:{example}"), stem.rstrip("0123456789")
 
 
-def _source_recordings(jams: Path) -> dict[str, str]:
+def _source_recordings(jams: Location) -> dict[str, str]:
     """Such as {"foreground0": "freesound:123"}. Scaper numbers each role's events in this order."""
     if not jams.is_file():
         return {}

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
-from solomix.store.user_tables import read_user_table
+from solomix.store.locations import Location
+from solomix.store.user_tables import parse_user_table
 
 
 @dataclass(frozen=True)
@@ -19,27 +19,31 @@ class Layout:
 
     name: str
     markers: tuple[str, ...]
-    read: Callable[[Path], pl.DataFrame]
+    read: Callable[[Location], pl.DataFrame]
     marker_text: bytes = b""  # for a marker whose name is too common: a word in its first line
 
-    def is_at(self, root: Path) -> bool:
+    def is_at(self, root: Location) -> bool:
         return any(self._is_marker(root / marker) for marker in self.markers)
 
-    def _is_marker(self, path: Path) -> bool:
+    def _is_marker(self, path: Location) -> bool:
         try:
             if not self.marker_text:
                 return path.exists()
+            if not path.is_file():
+                return False
             with path.open("rb") as file:
                 return self.marker_text in file.readline()
         except OSError:
             return False
 
 
-def read_columns(path: Path, *names: str, encoding: str = "utf-8-sig") -> pl.DataFrame:
+def read_columns(path: Location, *names: str, encoding: str = "utf-8-sig") -> pl.DataFrame:
     """These columns of a metadata file. A partial download may lack the file, which gives no rows."""
     if not path.exists():
         return pl.DataFrame(schema=dict.fromkeys(names, pl.String))
-    return read_user_table(path, dict.fromkeys(names, ()), names, encoding).select(names)
+    return parse_user_table(path.read_bytes(), str(path), dict.fromkeys(names, ()), names, encoding).select(
+        names
+    )
 
 
 def freesound_recording(sound_id: pl.Expr) -> pl.Expr:

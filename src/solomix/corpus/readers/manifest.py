@@ -3,7 +3,6 @@
 import os
 import re
 from functools import cache
-from pathlib import Path
 
 import polars as pl
 
@@ -12,7 +11,8 @@ from solomix.corpus.readers.rows import RUN_COLUMNS, as_prefix
 from solomix.corpus.table import CLIP_SCHEMA
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.user_tables import read_user_table, to_numbers
+from solomix.store.locations import Location, full_location, is_url, locate
+from solomix.store.user_tables import parse_user_table, to_numbers
 
 FOLDER_MANIFEST = "clips.csv"
 SPELLINGS = {
@@ -31,13 +31,13 @@ SPELLINGS = {
 TEXT_COLUMNS = ("label", "split", "recording", "licence", "credit", "corpus")
 
 
-def read_manifest(path: Path) -> pl.DataFrame:
+def read_manifest(path: Location) -> pl.DataFrame:
     """The manifest's rows, with absolute paths. Its other columns are kept."""
-    rows = read_user_table(path, SPELLINGS, required=["path"])
+    rows = parse_user_table(path.read_bytes(), str(path), SPELLINGS, required=["path"])
     for name in ("path", *TEXT_COLUMNS):
         if name in rows.columns and rows[name].dtype.is_nested():
             raise SolomixError(f"{path}: '{name}' holds lists or objects. Give one piece of text a row.")
-    rows = _rename_reserved(rows).with_columns(absolute_paths(rows["path"].cast(pl.String), path))
+    rows = rename_reserved(rows, "manifest_").with_columns(absolute_paths(rows["path"].cast(pl.String), path))
     rows = rows.with_columns(
         *stretches(rows, path),
         *(tidy(pl.col(name)) for name in TEXT_COLUMNS if name in rows.columns),
@@ -49,16 +49,16 @@ def read_manifest(path: Path) -> pl.DataFrame:
     return _merge_repeats(rows, path)
 
 
-def _rename_reserved(rows: pl.DataFrame) -> pl.DataFrame:
+def rename_reserved(rows: pl.DataFrame, prefix: str) -> pl.DataFrame:
     for name in {*CLIP_SCHEMA, *RUN_COLUMNS}.difference(SPELLINGS).intersection(rows.columns):
         free_name = name
         while free_name in rows.columns:
-            free_name = f"manifest_{free_name}"
+            free_name = prefix + free_name
         rows = rows.rename({name: free_name})
     return rows
 
 
-def absolute_paths(cells: pl.Series, manifest: Path) -> pl.Series:
+def absolute_paths(cells: pl.Series, manifest: Location) -> pl.Series:
     is_blank = cells.str.strip_chars().fill_null("") == ""
     if is_blank.any():
         row = is_blank.arg_true()[0] + 1
@@ -66,9 +66,12 @@ def absolute_paths(cells: pl.Series, manifest: Path) -> pl.Series:
 
     @cache
     def absolute_folder(folder: str) -> str:
-        return as_prefix(Path(os.path.abspath(manifest.parent / os.path.expanduser(folder))))
+        stands_alone = os.path.isabs(folder := os.path.expanduser(folder))
+        return as_prefix(locate(folder if stands_alone else manifest.parent / folder))
 
     def absolute(cell: str) -> str:
+        if ":" in cell and is_url(cell):
+            return full_location(cell)
         folder, slash, name = cell.rpartition("/")
         return absolute_folder(folder + slash) + name
 
@@ -82,9 +85,9 @@ def absolute_paths(cells: pl.Series, manifest: Path) -> pl.Series:
     return pl.Series("path", paths, pl.String)
 
 
-def stretches(rows: pl.DataFrame, manifest: Path) -> tuple[pl.Series, pl.Series]:
+def stretches(rows: pl.DataFrame, manifest: Location) -> tuple[pl.Series, pl.Series]:
     start_s, end_s = (
-        to_numbers(rows.get_column(name, default=pl.Series(name, [None] * len(rows))), manifest)
+        to_numbers(rows.get_column(name, default=pl.Series(name, [None] * len(rows))), str(manifest))
         for name in ("start_s", "end_s")
     )
     start_s = start_s.zip_with(start_s.is_not_null() | end_s.is_null(), pl.zeros(len(rows), eager=True))
@@ -102,7 +105,7 @@ def tidy(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.String).str.strip_chars().replace("", None)
 
 
-def _text_lists(rows: pl.DataFrame, name: str, manifest: Path, separator: str | None = None) -> pl.Expr:
+def _text_lists(rows: pl.DataFrame, name: str, manifest: Location, separator: str | None = None) -> pl.Expr:
     """The column `name` and its numbered fellows, such as caption_1 and caption_2, as one list."""
     lists = [pl.lit([], pl.List(pl.String))]
     for column, dtype in rows.schema.items():
@@ -117,7 +120,7 @@ def _text_lists(rows: pl.DataFrame, name: str, manifest: Path, separator: str | 
     return pl.concat_list(lists).list.eval(tidy(pl.element())).list.drop_nulls()
 
 
-def _merge_repeats(rows: pl.DataFrame, manifest: Path) -> pl.DataFrame:
+def _merge_repeats(rows: pl.DataFrame, manifest: Location) -> pl.DataFrame:
     """Some manifests give a clip one row for each of its labels or captions."""
     clip = ("path", "start_s", "end_s")
     repeats = len(rows) - rows.n_unique(clip) if len(rows) else 0

@@ -1,16 +1,15 @@
 """A run of `solomix curate`, which stands for its solo clips and segments."""
 
-from pathlib import Path
-
 import polars as pl
 
 from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, stretch_id
 from solomix.corpus.reviewed import REVIEW_COLUMNS, read_tables
 from solomix.corpus.table import MAY_BE
 from solomix.errors import SolomixError
+from solomix.store.locations import Location
 
 
-def read_run(run: Path) -> pl.DataFrame:
+def read_run(run: Location) -> pl.DataFrame:
     clips, segments, settings, _ = read_tables(run)
     # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
     # It has a label of its own where CLAP or a person confirmed one.

@@ -1,19 +1,33 @@
-"""Plain folders named like train/ and test/, which are splits and not labels."""
+"""Plain files, labelled by their folders. Those named like train/ and test/ are splits and not labels."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
 import polars as pl
 
+from solomix.corpus.readers.layout import freesound_recording
 from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.splits import HELD_OUT_SPLITS, TRAINING_SPLITS
 from solomix.engine.progress import log
+from solomix.store.locations import Location
+
+WITHOUT_SUFFIX = pl.col("path").str.replace(r"\.[^./]*$", "")
 
 Parts = tuple[str, ...]
 
 
-def with_folder_splits(files: pl.DataFrame, root: Path) -> pl.DataFrame:
+def plain_rows(files: pl.DataFrame, root: Location) -> pl.DataFrame:
+    name = WITHOUT_SUFFIX.str.split("/").list.last()
+    return _with_folder_splits(files, root).select(
+        "path",
+        "split",
+        label=pl.coalesce("folder_label", name),
+        # Freesound names its downloads ID__USER__TITLE.
+        recording=freesound_recording(name.str.extract(r"^(\d+)__.+__.")),
+    )
+
+
+def _with_folder_splits(files: pl.DataFrame, root: Location) -> pl.DataFrame:
     """Add `split`, and `folder_label`: the name of the nearest folder below `root` that is not that split."""
     files = files.with_columns(
         folder=pl.col("path").str.strip_prefix(as_prefix(root)).str.extract("(?s)(.*)/")

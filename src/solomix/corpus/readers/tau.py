@@ -1,16 +1,15 @@
 """TAU Urban Acoustic Scenes. Clips from one location count as one recording."""
 
-from pathlib import Path
-
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, read_columns, spaced
+from solomix.store.locations import Location
 
 # The `evaluate` list is the test list with its labels.
 SPLIT_BY_LIST = {"train": "train", "test": "test", "evaluate": "test"}
 
 
-def _read(root: Path) -> pl.DataFrame:
+def _read(root: Location) -> pl.DataFrame:
     splits = pl.concat(
         read_columns(root / f"evaluation_setup/fold1_{name}.csv", "filename").with_columns(
             split=pl.lit(split)

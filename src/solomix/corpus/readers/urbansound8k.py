@@ -1,15 +1,14 @@
 """UrbanSound8K (Salamon, Jacoby and Bello). Its ten folds are its splits."""
 
-from pathlib import Path
-
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns, spaced
+from solomix.store.locations import Location
 
 METADATA = "metadata/UrbanSound8K.csv"
 
 
-def _read(root: Path) -> pl.DataFrame:
+def _read(root: Location) -> pl.DataFrame:
     # Its `start` and `end` are times in the Freesound recording, not in the clip's file.
     return read_columns(root / METADATA, "slice_file_name", "fsID", "salience", "fold", "class").select(
         "salience",

@@ -1,0 +1,251 @@
+"""Tar shards and Hugging Face Parquet files, on this machine."""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import datasets
+import numpy as np
+import polars as pl
+import pytest
+from packing import audio_files, write_hub_parquet, write_shards, write_tar
+from pyarrow import parquet
+
+import solomix
+from solomix.audio.decode import DecodeError, read_audio
+from solomix.corpus.readers import packs
+from solomix.corpus.sources import read_sources
+from solomix.corpus.stamps import file_stamp, stamped
+from solomix.errors import SolomixError
+from solomix.store.clip_files import open_clip
+
+
+def content_of(path):
+    with open_clip(path) as file:
+        return file.read()
+
+
+def members_of(folder):
+    return [(f"./{file.relative_to(folder)}", file.read_bytes()) for file in audio_files(folder)]
+
+
+@pytest.fixture(scope="module")
+def wav(loose):
+    return (loose / "bell/00.wav").read_bytes()
+
+
+class TestTar:
+    def test_shards_give_their_sidecars(self, loose, tmp_path):
+        clips = read_sources(write_shards(tmp_path, audio_files(loose)))
+        assert len(clips) == 12
+        assert clips.select("clip_id", "label", "captions", "split", "licence", "take").row(4) == (
+            *("shard-001.tar/01.flac", "dog", ["a dog"], "train", "CC0", "2"),
+        )
+
+    def test_a_shard_a_pattern_and_a_folder_agree_on_ids(self, loose, tmp_path):
+        ids = read_sources(write_shards(tmp_path, audio_files(loose)))["clip_id"].to_list()
+        assert read_sources(tmp_path / "shard-001.tar")["clip_id"].to_list() == ids[4:8]
+        assert read_sources(f"{tmp_path}/shard-{{000..001}}.tar")["clip_id"].to_list() == ids[:8]
+        with pytest.raises(SolomixError, match=r"do not exist: '.*shard-003\.tar'"):
+            read_sources(f"{tmp_path}/shard-{{000..003}}.tar")
+
+    def test_a_plain_tar_reads_as_its_folder(self, loose, tmp_path):
+        packed, plain = read_sources(write_tar(tmp_path / "a.tar", members_of(loose))), read_sources(loose)
+        assert packed["label"].to_list() == plain["label"].to_list()
+        assert packed["clip_id"].to_list() == ["a.tar/" + name for name in plain["clip_id"]]
+        sizes = [int(stamp.partition("|")[0]) for stamp in stamped(packed)["stamp"]]
+        assert sizes == [file.stat().st_size for file in audio_files(loose)]
+        for member, file in zip(packed["path"], plain["path"], strict=True):
+            assert np.array_equal(read_audio(member, 8000, 0.2, 0.9), read_audio(file, 8000, 0.2, 0.9))
+
+    def test_sidecars_of_each_kind(self, wav, tmp_path, caplog):
+        sidecars = {
+            "a.cls": b"7",
+            "b.json": json.dumps({"label": 3, "category": "cat", "text": ["x", "y"], "path": "p"}).encode(),
+            "c.json": b"{",
+            "d.1.txt": b"first",
+            "e.label.txt": b"owl",
+        }
+        audio = [(f"{stem}.wav", wav) for stem in ("a", "b", "c", "d.1", "d.2", "e")]
+        clips = read_sources(write_tar(tmp_path / "x-test-01.tar", [*audio, *sidecars.items()]))
+        assert clips.select("label", "captions").rows() == [
+            *[("7", []), ("cat", ["x", "y"]), ("c", []), (None, ["first"]), ("d.2", []), ("owl", [])]
+        ]
+        assert set(clips["split"]) == {"test"}
+        assert "metadata that is not used" in caplog.text and "'c.json'" in caplog.text
+
+    @pytest.mark.parametrize("tar_format", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
+    def test_any_member_reads_back_byte_for_byte(self, tmp_path, tar_format):
+        rng = random.Random(0)
+        words = ["é", "a b", "x" * 120, "p::1+2", "{0..1}", "q?", "%41", "i.tar"]
+        members = {
+            "/".join([*rng.choices(words, k=rng.randrange(3)), f"{number}.wav"]): rng.randbytes(size)
+            for number, size in enumerate(rng.choices([0, 1, 511, 512, 513, 300_000], k=40))
+        }
+        clips = read_sources(write_tar(tmp_path / "a.tar", members.items(), tar_format))
+        found = {
+            name.removeprefix("a.tar/"): content_of(path) for name, path in clips["clip_id", "path"].rows()
+        }
+        assert found == members
+
+    def test_odd_members_stay_inside_and_are_named(self, wav, tmp_path, caplog):
+        members = [
+            ("../../up.wav", wav),
+            ("/root.wav", wav),
+            ("._a.wav", b"x"),
+            ("a.wav", b"old"),
+            ("a.wav", wav),
+        ]
+        with tarfile.open(write_tar(tmp_path / "a.tar", members), "a") as archive:
+            link = tarfile.TarInfo("link.wav")
+            link.type, link.linkname = tarfile.SYMTYPE, "a.wav"
+            archive.addfile(link)
+        clips = read_sources(tmp_path)
+        assert clips["clip_id"].to_list() == ["a.tar/a.wav", "a.tar/root.wav", "a.tar/up.wav"]
+        assert content_of(clips["path"][0]) == wav
+        assert "names twice" in caplog.text and "'link.wav'" in caplog.text
+
+    @pytest.mark.parametrize("cut_bytes", [0, 100, 2000])
+    def test_a_cut_shard_says_so_every_time(self, wav, tmp_path, caplog, cut_bytes):
+        shard = write_tar(tmp_path / "a.tar", [("a.wav", wav), ("b.wav", wav)])
+        with tarfile.open(shard) as archive:
+            second = archive.getmember("b.wav").offset
+        shard.write_bytes(shard.read_bytes()[: second + cut_bytes])
+        assert [len(read_sources(shard)) for _ in range(2)] == [1, 1]
+        assert caplog.text.count("cut short or damaged after 1 clips") == 2
+
+    def test_a_compressed_tar_is_refused_or_named(self, wav, tmp_path, caplog):
+        squeezed = write_tar(tmp_path / "a.tar.gz", [("a.wav", wav)], mode="w:gz")
+        with pytest.raises(SolomixError, match="gunzip"):
+            read_sources(squeezed)
+        with pytest.raises(SolomixError, match=r"b\.tar is damaged or is not a plain tar"):
+            read_sources(shutil.copy(squeezed, tmp_path / "b.tar"))
+        (tmp_path / "c.wav").write_bytes(wav)
+        assert len(read_sources(tmp_path)) == 1
+        assert "a.tar.gz" in caplog.text and "b.tar is damaged" in caplog.text
+
+    def test_only_a_changed_shard_is_scanned_and_its_old_paths_give_no_other_clip(
+        self, wav, tmp_path, monkeypatch
+    ):
+        write_tar(tmp_path / "0.tar", [("a.wav", wav)])
+        write_tar(tmp_path / "1.tar", [("a.wav", wav)])
+        before, scanned, scan = stamped(read_sources(tmp_path)), [], packs.read_tar
+        monkeypatch.setattr(packs, "read_tar", lambda pack, state: scanned.append(pack) or scan(pack, state))
+        write_tar(tmp_path / "1.tar", [("b.wav", wav), ("a.wav", wav)])
+        after = stamped(read_sources(tmp_path))
+        assert scanned == [f"{tmp_path}/1.tar"]
+        assert after["clip_id"][:2].equals(before["clip_id"])
+        assert (after["stamp"][:2] == before["stamp"]).to_list() == [True, False]
+        assert after["stamp"][1].startswith(file_stamp(after["path"][1]))
+        with pytest.raises(DecodeError, match="its pack has changed"):
+            read_audio(before["path"][1], 8000)
+
+
+class TestParquet:
+    def test_class_names_splits_and_bytes(self, loose, tmp_path):
+        files = audio_files(loose)
+        tags = datasets.List(datasets.ClassLabel(names=["near", "far"])), [[1, 0]] * 4
+        write_hub_parquet(tmp_path / "data/train-00000-of-00001.parquet", files[:8], 3)
+        write_hub_parquet(tmp_path / "data/fold_b-00000-of-00001.parquet", files[8:], labels=tags)
+        pl.DataFrame({"note": ["no audio"]}).write_parquet(tmp_path / "notes.parquet")
+        clips, files = read_sources(tmp_path), files[8:] + files[:8]
+        assert clips["split"].to_list() == ["fold_b"] * 4 + ["train"] * 8
+        assert clips["label"].to_list() == [file.parent.name for file in files]
+        assert clips.select("clip_id", "labels").row(1) == (
+            *("data/fold_b-00000-of-00001.parquet/000001/05.wav", ["rain", "far", "near"]),
+        )
+        assert list(map(content_of, clips["path"])) == [file.read_bytes() for file in files]
+
+    def test_each_row_group_is_decoded_once_until_the_file_changes(self, loose, tmp_path, monkeypatch):
+        files = audio_files(loose)
+        paths = read_sources(write_hub_parquet(tmp_path / "a.parquet", files))["path"]
+        groups, read = [], parquet.ParquetFile.read_row_group
+        monkeypatch.setattr(
+            parquet.ParquetFile,
+            "read_row_group",
+            lambda file, group, *rest, **keys: groups.append(group) or read(file, group, *rest, **keys),
+        )
+        list(map(content_of, paths))
+        assert groups == [0, 1, 2]
+        write_hub_parquet(tmp_path / "a.parquet", files[::-1])
+        with pytest.raises(DecodeError, match="its pack has changed"):
+            read_audio(paths[0], 8000)
+
+    def test_rows_with_no_bytes_no_name_or_nothing(self, wav, tmp_path):
+        (tmp_path / "b.wav").write_bytes(wav)
+        cells = [{"bytes": wav, "path": None}, {"bytes": None, "path": "b.wav"}, None]
+        pl.DataFrame({"audio": cells, "label": ["x", "y", "z"]}).write_parquet(tmp_path / "a.parquet")
+        clips = read_sources(tmp_path)
+        assert clips["clip_id", "label"].rows() == [
+            *[("a.parquet/000000/audio", "x"), ("a.parquet/000002/audio", "z"), ("b.wav", "y")]
+        ]
+        assert np.array_equal(read_audio(clips["path"][0], 8000), read_audio(tmp_path / "b.wav", 8000))
+        with pytest.raises(DecodeError, match="is empty"):
+            read_audio(clips["path"][1], 8000)
+
+    def test_other_columns_of_sound_are_named(self, wav, tmp_path, caplog):
+        cell = {"bytes": wav, "path": "a.wav"}
+        pl.DataFrame({"noisy": [cell], "audio": [cell]}).write_parquet(tmp_path / "two.parquet")
+        assert len(read_sources(tmp_path)) == 1 and "not by 'noisy'" in caplog.text
+        pl.DataFrame({"audio": [{"array": [0.1], "sampling_rate": 8000}]}).write_parquet(
+            tmp_path / "a.parquet"
+        )
+        with pytest.raises(SolomixError, match="not a struct of bytes and path"):
+            read_sources(tmp_path / "a.parquet")
+
+    def test_only_audio_needs_pyarrow(self, loose, tmp_path, monkeypatch):
+        write_hub_parquet(tmp_path / "a.parquet", audio_files(loose))
+        pl.DataFrame({"path": [str(loose / "bell/00.wav")]}).write_parquet(tmp_path / "manifest.parquet")
+        monkeypatch.setitem(sys.modules, "pyarrow", None)
+        assert len(read_sources(tmp_path / "manifest.parquet")) == 1
+        with pytest.raises(SolomixError, match=r'pip install "\.\[parquet\]"'):
+            read_sources(tmp_path)
+
+
+class TestFolders:
+    def test_packs_beside_their_contents_count_once(self, loose, tmp_path, caplog):
+        shutil.copytree(loose, tmp_path / "sounds")
+        write_tar(tmp_path / "a.tar", members_of(loose))
+        write_hub_parquet(tmp_path / "a.parquet", audio_files(loose))
+        assert len(read_sources(tmp_path)) == 12
+        assert caplog.text.count("12 of its 12 clips are also there as loose files") == 2
+
+    def test_a_namesake_with_other_sound_is_kept(self, loose, wav, tmp_path):
+        (tmp_path / "a.wav").write_bytes(wav)
+        write_tar(tmp_path / "a.tar", [("a.wav", (loose / "bell/06.wav").read_bytes())])
+        assert read_sources(tmp_path)["clip_id"].to_list() == ["a.tar/a.wav", "a.wav"]
+
+    def test_a_manifest_of_members_moves_with_them_and_counts_each_once(self, loose, tmp_path):
+        folder = write_shards(tmp_path / "a", audio_files(loose))
+        made = solomix.split(folder, folder / "clips.csv", fractions={"one": 1, "two": 1}, workers=1)
+        clips = read_sources(folder.rename(tmp_path / "b"))
+        assert clips["clip_id", "split"].equals(made["clip_id", "split"])
+        assert len(read_audio(clips["path"][0], 8000)) == 9600
+
+    def test_local_files_import_no_remote_library(self, loose):
+        code = (
+            "import sys; from solomix.corpus.sources import read_sources; import solomix.audio.decode;"
+            f"read_sources({str(loose)!r}); print({{'fsspec', 'pyarrow'}} & set(sys.modules))"
+        )
+        assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+class TestOwnExport:
+    FACTS = ("label", "labels", "captions", "split", "recording", "licence", "credit")
+
+    def facts(self, source, *more):
+        return sorted(map(repr, read_sources(source).select(*self.FACTS, *more).rows()))
+
+    def test_clips_read_back(self, loose, tmp_path):
+        shards = write_shards(tmp_path / "shards", audio_files(loose))
+        solomix.export(shards, tmp_path / "out", format="webdataset", workers=1)
+        assert self.facts(tmp_path / "out") == self.facts(shards)
+
+    def test_mixtures_read_back_as_they_do_from_loose_files(self, loose, tmp_path):
+        solomix.mix(loose, tmp_path / "mixed", 3, seconds=1, strategy="random", workers=1)
+        for name in ("webdataset", "audiofolder"):
+            solomix.export(tmp_path / "mixed", tmp_path / name, format=name, workers=1)
+        assert self.facts(tmp_path / "webdataset", "role") == self.facts(tmp_path / "audiofolder", "role")
