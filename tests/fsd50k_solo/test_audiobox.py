@@ -12,6 +12,7 @@ import solomix
 from solomix.audio.chunks import in_chunks
 
 pytest.importorskip("transformers")
+from solomix.models import audiobox
 from solomix.models.audiobox import load_audiobox
 
 # PC and PQ of `chirps`, by its length, from the network of audiobox-aesthetics 0.0.4.

@@ -38,6 +38,7 @@ def test_a_stopped_and_extended_set_equals_an_unbroken_one(awkward_corpus, tmp_p
         write(path, *rest)
 
     monkeypatch.setattr(writer, "write_wav", write_until_full)
+    monkeypatch.setattr(writer, "MIXTURES_PER_BATCH", 32)
     with pytest.raises(OSError):
         solomix.mix(awkward_corpus, tmp_path / "broken", 70, seconds=0.2, workers=1)
     monkeypatch.undo()

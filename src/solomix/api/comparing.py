@@ -29,6 +29,7 @@ from solomix.evaluation.held_out import read_test_clips, unheard_clips
 from solomix.evaluation.scores import Scores
 from solomix.mixing.options import checked_number
 from solomix.store.folders import exclusive, full_path
+from solomix.store.locations import full_location
 from solomix.train.comparison_config import Arm, ComparisonConfig, read_comparison_config
 from solomix.train.separator_clips import heard_clips
 from solomix.web.comparison_report import write_comparison_report
@@ -53,7 +54,7 @@ def compare(
     `sources`, `test` and `steps` replace the config's own. With several `workers`, that many arms train
     side by side, on one core each.
     """
-    shared, held_out = ([full_path(source) for source in as_sources(each)] for each in (sources, test))
+    shared, held_out = ([full_location(source) for source in as_sources(each)] for each in (sources, test))
     plan = read_comparison_config(full_path(config), shared, held_out, steps)
     workers, out = checked_number("workers", workers, int, 1, 1_024), _checked_folder(full_path(out))
     with needs_extra("train", "Training"):

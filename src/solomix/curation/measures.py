@@ -53,7 +53,7 @@ class Measure:
             is_replaced = CLIP_OF_STAMP.is_in(files["clip_id"].implode()).fill_null(False)
             is_stale = is_replaced & ~pl.col("stamp").is_in(files["stamp"].implode())
             results = store.read().filter(is_current)
-            results = results.filter(~is_stale & pl.col("stamp").is_last_distinct())
+            results = results.filter(~is_stale & pl.col("stamp").is_last_distinct()).sort("stamp")
             store.replace(results)
         return files.join(results, on="stamp", maintain_order="left"), pending.height
 

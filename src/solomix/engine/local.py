@@ -19,10 +19,6 @@ Result = TypeVar("Result")
 MAX_RESTARTS = 3
 # Each finished batch is saved as a file, and is a task for Ray. A huge job takes larger ones.
 MAX_BATCHES = 10_000
-WORKERS_KEEP_DYING = (
-    "Workers keep being killed, most likely for lack of memory. Finished work is saved: "
-    "run the command again, with fewer --workers."
-)
 
 
 def map_batches(
@@ -70,7 +66,10 @@ def map_batches(
             except TerminatedWorkerError:
                 if restarts_left:
                     log.warning("A worker was killed. Its unfinished work is being done again.")
-    raise SolomixError(WORKERS_KEEP_DYING)
+    raise SolomixError(
+        "Workers keep being killed, most likely for lack of memory. Finished work is saved: "
+        "run the command again, with fewer --workers."
+    )
 
 
 def check_workers(workers: int | None) -> None:

@@ -7,7 +7,8 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest import mock
 
 import ray
@@ -16,7 +17,7 @@ from solomix.engine.progress import log
 from solomix.errors import SolomixError
 
 CONNECT_TIMEOUT_S = 10
-QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @contextmanager
@@ -28,30 +29,32 @@ def ray_session(address: str | None, workers: int | None) -> Iterator[None]:
         yield
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
-    try:
+    with ExitStack() as stack:
+        if address == "local":
+            log.info("Starting Ray on this machine.")
+            stack.enter_context(private_nodes())
+        stack.callback(ray.shutdown)
         with _own_termination_handler():
             if address == "local":
-                _start(workers)
+                ray.init("local", num_cpus=workers, include_dashboard=False, **QUIET)
             else:
                 _join(address)
         yield
-    finally:
-        ray.shutdown()
 
 
-def _start(workers: int | None) -> None:
-    """By default Ray would run code for anyone on the network, and ask cloud metadata servers where it is.
+@contextmanager
+def private_nodes() -> Iterator[None]:
+    """Nodes that start inside stay on loopback.
 
-    It has no public switch for either: the first is its mode for laptops, the second part of its API server.
+    By default Ray listens on every network, and its API server asks cloud metadata servers where it is, even
+    with usage statistics off. `ray.init` has a switch for neither.
     """
-    log.info("Starting Ray on this machine.")
-    on_loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     with (
-        mock.patch.dict(os.environ, on_loopback),
+        mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         mock.patch("ray._private.node.Node.start_api_server"),
     ):
-        ray.init("local", num_cpus=workers, include_dashboard=False, **QUIET)
+        yield
 
 
 def _join(address: str) -> None:

@@ -1,5 +1,6 @@
 """Run a function over batches on Ray Data. A batch is a row, and its result a row of the output."""
 
+import logging
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -8,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from solomix.engine.devices import is_cuda, using_device
-from solomix.engine.local import MAX_RESTARTS, WORKERS_KEEP_DYING, Item, Result
+from solomix.engine.local import Item, Result
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError, needs_extra
 
@@ -51,7 +52,6 @@ class RayEngine:
             compute=ray.data.TaskPoolStrategy(self.workers),
             num_gpus=gpu_share if is_cuda(self.device) else 0,
             max_calls=0,  # otherwise a GPU's worker, and its model, last for one batch
-            max_retries=MAX_RESTARTS,
         )
         with progress_bar(title, sum(map(len, batches))) as advance:
             for outcome in _outcomes(rows):
@@ -72,6 +72,9 @@ class RayEngine:
 
         self._session = ExitStack()
         self._session.enter_context(ray_session(self.address, self.workers))
+        logger = logging.getLogger("ray.data")  # its news and tracebacks would bury ours
+        self._session.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
         resources, nodes = ray.cluster_resources(), sum(node["Alive"] for node in ray.nodes())
         cpus, gpus = resources.get("CPU", 0), resources.get("GPU", 0)
         log.info(f"Ray has {cpus:g} CPUs and {gpus:g} GPUs on {nodes} node{'s' * (nodes != 1)}.")
@@ -90,9 +93,7 @@ def _outcomes(rows: Any) -> Iterator[Any]:
     try:
         for block in rows.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             yield from map(cloudpickle.loads, block["outcome"].to_pylist())
-    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
-        raise SolomixError(WORKERS_KEEP_DYING) from error
-    except ray.exceptions.RayError as error:
+    except (ray.exceptions.RayError, ray.data.exceptions.ExecutionTimeoutError) as error:
         cause = str(error).strip().splitlines()[-1]
         fix = SAME_INSTALL if "ModuleNotFoundError" in str(error) else "Check the cluster with `ray status`."
         raise SolomixError(f"Ray stopped: {cause}\n{fix} Finished work is saved.") from error
@@ -109,9 +110,7 @@ def _run(
     outcome: Any
     try:
         if _installed_version() != solomix_version:
-            raise SolomixError(
-                f"Its solomix is {_installed_version()}, not {solomix_version}. {SAME_INSTALL}"
-            )
+            raise SolomixError(f"solomix is {_installed_version()}, not {solomix_version}. {SAME_INSTALL}")
         check_node(batch := cloudpickle.loads(row["batch"]))
         with using_device(device):
             outcome = len(batch), _fetched(work)(batch)

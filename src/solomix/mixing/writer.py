@@ -96,9 +96,7 @@ def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
 
 def _check_shared(_: Sequence[int], mark: Path, bank: Path) -> None:
     if not mark.exists():
-        raise SolomixError(
-            f"{mark.parent} is not shared with it. Put --out on a disk that every node mounts."
-        )
+        raise SolomixError(f"{mark.parent} is not shared with it. Put --out on a disk that all nodes mount.")
     if not bank.exists():
         raise SolomixError(
             f"The decoded clips in {bank} are not shared with it. "
