@@ -1,0 +1,35 @@
+"""Run one job in this process, and print its cost as a last line of JSON."""
+
+import importlib
+import json
+import sys
+import time
+
+import psutil
+
+
+class Clock:
+    """Wall time, and the CPU time of this process and its descendants, summed over its `with` blocks."""
+
+    wall_s = cpu_s = 0.0
+
+    def __enter__(self):
+        self.cpu_s -= others_cpu_s() + time.process_time()
+        self.wall_s -= time.perf_counter()
+
+    def __exit__(self, *error):
+        self.wall_s += time.perf_counter()
+        self.cpu_s += time.process_time() + others_cpu_s()
+
+
+def others_cpu_s():
+    """cpu_times() is a process's own user and system time, then that of the children it has waited for."""
+    me = psutil.Process()
+    return sum(me.cpu_times()[2:4]) + sum(sum(each.cpu_times()[:4]) for each in me.children(recursive=True))
+
+
+if __name__ == "__main__":
+    module, name, arguments, options = json.loads(sys.argv[1])
+    clock = Clock()
+    found = getattr(importlib.import_module(module), name)(clock, *arguments, **options)
+    print("\n" + json.dumps({"wall_s": clock.wall_s, "cpu_s": clock.cpu_s} | (found or {})))
