@@ -71,7 +71,10 @@ def test_a_fault_is_one_message_and_no_traceback(tmp_path, arguments, message):
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
 
 
-def test_help_loads_no_heavy_library():
-    script = "import sys, solomix.cli.main; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"numpy", "polars", "torch"} & set(loaded.split())
+@pytest.mark.parametrize("command", ["", "curate", "train separator"])
+def test_help_loads_no_heavy_library(command):
+    line = [sys.executable, "-X", "importtime", "-m", "solomix", *command.split(), "--help"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    loaded = set(done.stderr.split())
+    assert done.stdout.startswith(f"Usage: solomix {command}") and "typer" in loaded
+    assert not {"numpy", "polars", "torch", "pydantic", "rich"} & loaded

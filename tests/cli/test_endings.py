@@ -4,11 +4,13 @@ import json
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -84,6 +86,16 @@ def test_the_version(tmp_path):
         ("mix", None, 2, "usage", "SOURCE"),
         ("overlap nowhere nowhere", None, 1, "input", "nowhere does not exist"),
         ("", ["bytearray(2**60)"], 1, "out_of_memory", "Memory ran out"),
+        (
+            "",
+            [
+                "def write(): os.write(os.open('/dev/full', os.O_WRONLY), b'log')",
+                "thread = threading.Thread(target=write); thread.start(); thread.join(); write()",
+            ],
+            1,
+            "disk_full",
+            "No space left",
+        ),
         ("", ["raise BrokenPipeError"], 1, "input", "connection was closed"),
         ("", ["print('noise')", "os.system('echo noise')", "1 / 0"], 70, "bug", "ZeroDivisionError"),
     ],
@@ -173,10 +185,15 @@ def test_a_script_gets_a_servers_link_and_stops_it(corpus, tmp_path):
     (tmp_path / "run" / "report.html").unlink()
     with started(tmp_path, "review", "run", "--json") as process:
         facts = json.loads(process.stdout.readline())
+        link = urlsplit(facts["link"])
+        stalled = socket.create_connection((link.hostname, link.port))
+        stalled.sendall(f"POST /api/undo HTTP/1.1\r\nHost: {link.netloc}\r\n".encode())
+        stalled.sendall(b"Content-Type: application/json\r\nContent-Length: 9\r\n\r\n{")
         with build_opener(ProxyHandler({})).open(facts["link"] + "api/progress") as reply:
             assert json.load(reply)["clips"] == 12 and facts["out"] == str(tmp_path / "run")
         process.terminate()
         process.send_signal(signal.SIGINT)
         code, out, err = ending(process)
+        stalled.close()
     assert (code, out) == (0, "") and "Every decision is saved" in err and "Traceback" not in err
     assert (tmp_path / "run" / "report.html").exists()

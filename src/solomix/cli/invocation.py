@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import wraps
@@ -31,16 +32,17 @@ class Invocation:
         self._has_document = False
         self._exit_code: int | None = None
 
-    def run(self, app: typer.Typer) -> int:
+    def run(self, start: Callable[[], None]) -> int:
         """Run the command line in this process, and return the exit code."""
         self.stopper = Stopper(self._last_words)
         try:
             try:
                 self.stopper.take_signals()
+                threading.excepthook = self._report_from_thread
                 if self.wants_json:  # workers and C libraries write to the descriptor itself
                     self.stdout = os.fdopen(os.dup(1), "w")
                     os.dup2(2, 1)
-                app(prog_name="solomix", obj=self)
+                start()
             finally:
                 self.stopper.stand_down()
         except BaseException as error:
@@ -90,6 +92,15 @@ class Invocation:
             return self._fail(FAULT, *fault, f"Error: {fault.message}")
         sys.__excepthook__(type(error), error, error.__traceback__)
         return self._fail(BUG, "bug", f"{type(error).__name__}: {error}", None)
+
+    def _report_from_thread(self, ended: threading.ExceptHookArgs) -> None:
+        """TensorBoard, for one, meets a full disk in a thread of its own."""
+        if self.stopper and self.stopper.signal_number:
+            return
+        if ended.exc_value and explained(ended.exc_value, self.out):
+            print(ended.exc_value, file=sys.stderr)
+        else:
+            threading.__excepthook__(ended)
 
     def _last_words(self) -> int:
         assert self.stopper

@@ -12,12 +12,13 @@ Pages use relative addresses ("static/common.js", "api/vote"), which their <base
 """
 
 import ipaddress
+import logging
 import mimetypes
 import secrets
 import socket
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -106,23 +107,33 @@ def serve(app: FastAPI, title: str, host: str = LOOPBACK, port: int = 0, secret:
             ws="none",
             timeout_graceful_shutdown=STOP_WITHIN_S,
         )
-        server = uvicorn.Server(config)
-        # In a thread, uvicorn leaves the signals alone, and a second Ctrl-C cannot cancel a request.
+        with _running(uvicorn.Server(config), listener) as running, suppress(KeyboardInterrupt):
+            _announce.get()(title, f"http://{name}:{port}/{secret + '/' if secret else ''}")
+            if secret:
+                log.warning("Anyone who has this link can use the page, and the traffic is not encrypted.")
+            log.info("Press Ctrl-C to stop.")
+            while not running.done():
+                time.sleep(0.1)  # once Polars is imported, Ctrl-C does not wake a wait on a lock
+
+
+@contextmanager
+def _running(server: uvicorn.Server, listener: socket.socket) -> Iterator[Future[None]]:
+    """In a thread, uvicorn leaves the signals alone, and a second Ctrl-C cannot cancel a request."""
+
+    def is_serving(record: logging.LogRecord) -> bool:
+        return not server.should_exit  # a stalled request that is dropped at the end would log a traceback
+
+    logger = logging.getLogger("uvicorn.error")
+    logger.addFilter(is_serving)
+    try:
         with ThreadPoolExecutor(1, "solomix-server") as thread:
             try:
-                running = thread.submit(server.run, [listener])
-                with suppress(KeyboardInterrupt):
-                    _announce.get()(title, f"http://{name}:{port}/{secret + '/' if secret else ''}")
-                    if secret:
-                        log.warning(
-                            "Anyone who has this link can use the page, and the traffic is not encrypted."
-                        )
-                    log.info("Press Ctrl-C to stop.")
-                    while not running.done():
-                        time.sleep(0.1)  # once Polars is imported, Ctrl-C does not wake a wait on a lock
+                yield (running := thread.submit(server.run, [listener]))
             finally:
                 server.should_exit = True
         running.result()
+    finally:
+        logger.removeFilter(is_serving)
 
 
 def _listen(host: str, port: int) -> socket.socket:
