@@ -96,14 +96,18 @@ def check_threshold(threshold: float) -> None:
         raise SolomixError(f"The threshold is a chance, so it must be from 0 to 1, not {threshold}.")
 
 
+def verdict_of(
+    duration_s: float | None, p_single: float | None, problem: str | None, threshold: float
+) -> tuple[Verdict, str]:
+    """With its reason."""
+    if p_single is None:
+        return "error" if duration_s is None else "skipped", problem or ""
+    if p_single >= threshold:
+        return "single", f"p_single is at least {threshold:g}"
+    return "multi", f"p_single is under {threshold:g}"
+
+
 def decide(score: Score, threshold: float) -> Detection:
-    verdict: Verdict
-    segments = []
-    if score.p_single is None:
-        verdict, reason = "error" if score.duration_s is None else "skipped", score.problem or ""
-    elif score.p_single >= threshold:
-        verdict, reason = "single", f"p_single is at least {threshold:g}"
-    else:
-        verdict, reason = "multi", f"p_single is under {threshold:g}"
-        segments = solo_segments(score.candidates, threshold)
+    verdict, reason = verdict_of(score.duration_s, score.p_single, score.problem, threshold)
+    segments = solo_segments(score.candidates, threshold) if verdict == "multi" else []
     return Detection(verdict, reason, score.p_single, score.duration_s, segments, score.p_frames)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from solomix.audio.decode import DecodeError, stream_audio
@@ -12,8 +14,8 @@ from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.batches import ClipFile, FileBatches, check_node_sees
 from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
-from solomix.curation.score import SCORING_VERSION, Score, decide, score_stream
-from solomix.curation.segments import Segment
+from solomix.curation.score import SCORING_VERSION, Score, score_stream, verdict_of
+from solomix.curation.segments import Segment, solo_segments
 from solomix.engine.choose import Engine
 from solomix.engine.devices import is_cuda
 from solomix.errors import SolomixError
@@ -21,6 +23,7 @@ from solomix.models.detector import load_detector
 from solomix.store.tables import TableFormat
 
 GPU_SHARE = 0.25  # decoding is on the CPU, so one worker would leave a GPU idle
+ROWS_AT_ONCE = 50_000  # as Python objects
 SEGMENT_FIELDS = dict.fromkeys(Segment._fields, pl.Float64)
 SCORES = Measure(
     "scores.parquet",
@@ -63,23 +66,29 @@ def decided(
     scores: pl.DataFrame, threshold: float, max_duration_s: float | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A verdict for each row, and the table of segments."""
-    verdicts, segments = [], []
-    for row in scores.iter_rows(named=True):
-        duration_s, candidates = row["duration_s"], tuple(Segment(**each) for each in row["candidates"])
-        score = Score(duration_s, row["p_single"], candidates, row["problem"])
+    parts = [_decided(part, threshold, max_duration_s) for part in scores.iter_slices(ROWS_AT_ONCE)]
+    return pl.concat(verdicts for verdicts, _ in parts), pl.concat(segments for _, segments in parts)
+
+
+def _decided(
+    scores: pl.DataFrame, threshold: float, max_duration_s: float | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    rows = []
+    for duration_s, p_single, problem in scores.select("duration_s", "p_single", "problem").iter_rows():
         if max_duration_s and duration_s and duration_s > max_duration_s:
-            score = Score(
-                duration_s, problem=f"lasts {duration_s:g} s, over the {max_duration_s:g} s allowed"
-            )
-        found = decide(score, threshold)
-        verdicts.append((duration_s, found.p_single, found.verdict, found.reason))
-        offset_s = row["start_s"] or 0.0
-        for start_s, end_s, p_single in found.segments:
-            segments.append((row["clip_id"], row["path"], offset_s + start_s, offset_s + end_s, p_single))
-    return (
-        pl.DataFrame(verdicts, VERDICT_SCHEMA, orient="row"),
-        pl.DataFrame(segments, {"clip_id": pl.String, "path": pl.String} | SEGMENT_FIELDS, orient="row"),
-    )
+            p_single, problem = None, f"lasts {duration_s:g} s, over the {max_duration_s:g} s allowed"
+        rows.append((duration_s, p_single, *verdict_of(duration_s, p_single, problem, threshold)))
+    verdicts = pl.DataFrame(rows, VERDICT_SCHEMA, orient="row")
+
+    multi = scores.filter(verdicts["verdict"] == "multi", pl.col("candidates").list.len() > 0)
+    multi = multi.select("clip_id", "path", pl.col("start_s").fill_null(0.0), "candidates")
+    segments = [
+        (clip_id, path, offset_s + start_s, offset_s + end_s, p_single)
+        for clip_id, path, offset_s, found in multi.iter_rows()
+        for start_s, end_s, p_single in solo_segments((Segment(**each) for each in found), threshold)
+    ]
+    schema = {"clip_id": pl.String, "path": pl.String} | SEGMENT_FIELDS
+    return verdicts, pl.DataFrame(segments, schema, orient="row")
 
 
 def _score_batch(batch: Sequence[ClipFile], detector: Path | None, scorer: str) -> pl.DataFrame:
@@ -94,13 +103,26 @@ def _score_batch(batch: Sequence[ClipFile], detector: Path | None, scorer: str) 
             scores.append(score_stream(stream_audio(path, RATE_HZ, start_s, end_s), model))
         except DecodeError as error:
             scores.append(Score(None, problem=error.reason))
+    p_frames = np.concatenate([score.p_frames for score in scores])
+    found = pl.DataFrame(
+        [each for score in scores for each in score.candidates], SEGMENT_FIELDS, orient="row"
+    )
     columns = {
         "stamp": [stamp for stamp, *_ in batch],
         "scorer": [scorer] * len(batch),
         "duration_s": [score.duration_s for score in scores],
         "p_single": [score.p_single for score in scores],
-        "p_frames": [pl.Series(score.p_frames).cast(pl.Float16) for score in scores],
-        "candidates": [[segment._asdict() for segment in score.candidates] for score in scores],
+        "p_frames": _as_lists(
+            pl.Series(p_frames).cast(pl.Float16), [len(score.p_frames) for score in scores]
+        ),
+        "candidates": _as_lists(found.to_struct(), [len(score.candidates) for score in scores]),
         "problem": [score.problem for score in scores],
     }
     return pl.DataFrame(columns, SCORES.schema)
+
+
+def _as_lists(values: pl.Series, counts: list[int]) -> pl.Series:
+    """Polars is slow to build nested columns from Python's lists."""
+    return pl.Series(
+        [values.slice(end - count, count) for count, end in zip(counts, accumulate(counts), strict=True)]
+    )
