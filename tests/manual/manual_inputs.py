@@ -77,6 +77,7 @@ def write_lines(path, lines):
 
 INPUTS = {
     "recordings": write_recordings,
+    "path/to/audio": write_recordings,
     "more_recordings": lambda path: write_recordings(path, range(8, 10)),
     "my_recordings": lambda path: write_recordings(path, range(8, 10)),
     "street.mp3": lambda path: encode_with_ffmpeg(path, sound("engine", 20), RATE, "mp3"),

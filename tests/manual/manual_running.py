@@ -65,7 +65,8 @@ def run_blocks(blocks, names):
 
 def _run_shell(text):
     lines = shell_lines(text)
-    needs_shell = re.search(r"[$*~`]", re.sub(r"#.*", "", text)) or any(
+    unquoted = re.sub(r"""'[^']*'|"[^"$`]*"|#.*""", "", text)
+    needs_shell = re.search(r"[$`*?~{]", unquoted) or any(
         line[0] != "solomix" or any(map(is_operator, line)) for line in lines
     )
     if needs_shell:

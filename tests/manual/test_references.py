@@ -13,9 +13,12 @@ from manual_pages import DOCS, README, ROOT, Page, solomix_commands
 
 import solomix
 from solomix.cli.main import app
+from solomix.mixing import options
+from solomix.train import detector_config, paper_config, separator_config
 
 COMMAND = typer.main.get_command(app)
 OPTION = re.compile(r"(?<![\w-])--[a-z][\w-]*")
+FORMATS = (ROOT / "docs" / "formats.md").read_text(encoding="utf-8")
 LANGUAGES = {"sh", "python", "toml", "csv", "json", "text"}
 
 every_page = pytest.mark.parametrize("page", [README, *DOCS], ids=lambda page: page.path.name)
@@ -100,9 +103,27 @@ def test_the_repositorys_files_that_it_names_exist(page):
 def test_every_versioned_table_and_database_is_listed_with_its_version():
     source = "\n".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
     formats = set(re.findall(r'(?:Table|Database)Format\(\s*"([^"]+)",\s*(\d+)', source))
-    listed = re.findall(r"\| `([^`]+)` \| (\d+) \|", (ROOT / "docs" / "formats.md").read_text())
+    listed = re.findall(r"\| `([^`]+)` \| (\d+) \|", FORMATS.partition("## Limits")[0])
     assert formats
     assert formats == set(listed)
+
+
+def test_the_ranges_of_settings_are_those_of_the_code():
+    section = FORMATS.partition("### Settings")[2]
+    rows = re.findall(r"\| (`.*`) \| (\S+) \| (\S+) \|", section.replace("\N{MINUS SIGN}", "-"))
+    listed = [
+        (key, *(float(end.replace(",", "")) for end in ends))
+        for keys, *ends in rows
+        for key in re.findall(r"`(\w+)`", keys)
+    ]
+    tables = (
+        options.LIMITS,
+        separator_config.LIMITS,
+        separator_config.NETWORK_LIMITS,
+        detector_config.LIMITS,
+        paper_config.RANGES,
+    )
+    assert sorted(listed) == sorted((key, *limit[-2:]) for table in tables for key, limit in table.items())
 
 
 @pytest.mark.parametrize(
