@@ -11,7 +11,7 @@ import typer
 from typer.testing import CliRunner
 
 import solomix
-from solomix.api import judging, training
+from solomix.api import judging, listening, training
 from solomix.cli.main import app
 from solomix.cli.summary import as_json
 
@@ -107,6 +107,25 @@ def test_summaries_agree_with_the_files_that_were_written(corpus, tmp_path, monk
     Path("pairs.csv").write_text("base,candidate\nDog,Rain\nThunder,Cat\n")
     judged = summary("judge", "--pairs", "pairs.csv", "--out", "answers.csv")
     assert judged["far"] == pytest.approx(pl.read_csv("answers.csv")["p_far"].mean())
+
+
+def test_the_summaries_of_a_separators_life(corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("quick.toml").write_text("seconds = 0.25\nvalidation_mixtures = 2\nbatch_size = 2\nworkers = 1")
+    options = ["--model", "tdcn", "--config", "quick.toml", "--steps", 1]
+    assert summary("train separator", corpus, "--out", "model", *options)["takes_query"] is False
+
+    files = summary("separate", "model", corpus / "dog" / "0.wav", "--out", "parts")["files"]
+    assert files and set(map(Path, files)) == set(tmp_path.glob("parts/0/*.wav"))
+
+    solomix.mix(corpus, "set", 3, seconds=0.5, workers=1)
+    first = summary("evaluate", "model", "--mixtures", "set", "--out", "scores.parquet")["metrics"][0]
+    assert first["metric"] == "SI-SDRi"
+    assert first["mean"] == pytest.approx(pl.read_parquet("scores.parquet")["si_sdr_i"].mean())
+
+    solomix.draw_items("set", "items.csv")
+    with listening.opened_study("model", "model", "items.csv", "study", pick="loudest"):
+        assert summary("votes", "study")["results"] == []
 
 
 def test_json_has_no_nan_or_infinity():
