@@ -1,23 +1,66 @@
 """What can be done to a stem before its level is set. Each effect is a small frozen record."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-import scipy.fft
+import scipy  # which imports scipy.fft on first use
 import soxr
+
+GRID_ROWS = 128
 
 
 def filtered(audio: np.ndarray, rate_hz: int, points_hz: np.ndarray, gains_db: np.ndarray) -> np.ndarray:
     """Apply a smooth gain curve with no delay."""
     size = _fft_size(len(audio) + rate_hz // 20)
-    gains = np.interp(np.fft.rfftfreq(size, 1 / rate_hz), points_hz, 10 ** (gains_db / 20))
-    return scipy.fft.irfft(scipy.fft.rfft(audio, size) * gains.astype(np.float32), size)[: len(audio)]
+    spectrum = _spectrum(audio, size)
+    spectrum *= np.interp(_cycles_per_sample(size), points_hz / rate_hz, 10 ** (gains_db / 20)).astype("f4")
+    return _samples(spectrum, size)[: len(audio)]
 
 
 def convolved(audio: np.ndarray, response: np.ndarray) -> np.ndarray:
     length = len(audio) + len(response) - 1
     size = _fft_size(length)
-    return scipy.fft.irfft(scipy.fft.rfft(audio, size) * scipy.fft.rfft(response, size), size)[:length]
+    return _samples(_spectrum(audio, size) * _spectrum(response, size), size)[:length]
+
+
+def _spectrum(audio: np.ndarray, size: int) -> np.ndarray:
+    """One long FFT as a grid of short ones (Cooley and Tukey), which SciPy runs several at a time.
+
+    Of `rows` in the grid, cell (i, j) is bin i + rows * j. The rows past the middle are left out.
+    """
+    grid = np.zeros(size, np.result_type(audio, np.float32))
+    grid[: len(audio)] = audio
+    columns = scipy.fft.rfft(grid.reshape(_grid_rows(size), -1), axis=0)
+    columns *= _twiddles(size, columns.dtype)[0]
+    return scipy.fft.fft(columns, overwrite_x=True)
+
+
+def _samples(spectrum: np.ndarray, size: int) -> np.ndarray:
+    """Undoes `_spectrum`, and overwrites its argument."""
+    columns = scipy.fft.ifft(spectrum, overwrite_x=True)
+    columns *= _twiddles(size, columns.dtype)[1]
+    return scipy.fft.irfft(columns, _grid_rows(size), axis=0).ravel()
+
+
+def _grid_rows(size: int) -> int:
+    return math.gcd(size, GRID_ROWS)
+
+
+@lru_cache(maxsize=24)
+def _twiddles(size: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Forward and back."""
+    rows = _grid_rows(size)
+    forward = np.exp(-2j * np.pi / size * np.outer(np.arange(rows // 2 + 1), np.arange(size // rows)))
+    return forward.astype(dtype), forward.conj().astype(dtype)
+
+
+@lru_cache(maxsize=24)
+def _cycles_per_sample(size: int) -> np.ndarray:
+    """The frequency of each cell of a spectrum."""
+    rows = _grid_rows(size)
+    return np.abs(np.fft.fftfreq(size)).reshape(-1, rows).T[: rows // 2 + 1].copy()
 
 
 def _fft_size(length: int) -> int:
