@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from math import erfc, hypot, sqrt
 
 import numpy as np
@@ -43,5 +44,6 @@ class LevelJudge(Judge):
         return LevelAnswers(~np.isnan(level_db), level_db, spread_db)
 
     def ask(self, pairs: Sequence[Pair]) -> np.ndarray:
-        answers = self.prepare([description for pair in pairs for description in pair], seed=0)
-        return np.array([answers.chances(2 * row, 2 * row + 1) for row in range(len(pairs))]).reshape(-1, 3)
+        rows = {text: row for row, text in enumerate(dict.fromkeys(chain.from_iterable(pairs)))}
+        answers = self.prepare(list(rows), seed=0)
+        return np.array([answers.chances(rows[base], rows[other]) for base, other in pairs]).reshape(-1, 3)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # which imports scipy.optimize on first use
 
 from solomix.evaluation.metrics import FLOOR_DB, energy, si_sdr_of_products
 
@@ -54,7 +54,7 @@ def best_matching(outputs: np.ndarray, stems: np.ndarray) -> Matching:
     outputs, stems = np.asarray(outputs, np.float64), np.asarray(stems, np.float64)
     output_energies, stem_energies = energy(outputs), energy(stems)
     scores = si_sdr_of_products(stems @ outputs.T, output_energies, stem_energies[:, None])
-    matched, partners = linear_sum_assignment(scores, maximize=True)
+    matched, partners = scipy.optimize.linear_sum_assignment(scores, maximize=True)
     is_loud = output_energies > ACTIVE_SHARE * stem_energies.min()
     si_sdr, is_active = np.full(len(stems), FLOOR_DB), np.zeros(len(stems), bool)
     si_sdr[matched], is_active[matched] = scores[matched, partners], is_loud[partners]

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from solomix.corpus.readers.fuss import FUSS
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError
-from solomix.evaluation.metrics import energy
 from solomix.mixing.writer import MixtureSet
 from solomix.store.user_tables import read_user_table
 
@@ -53,13 +53,13 @@ class Benchmark:
             )
         if self.lists_only_the_base:
             stems.append(mixture - stems[0])
-        sounds = energy(np.stack(stems)) > ACTIVE_RMS**2 * len(mixture)
+        sounds = [stem @ stem > ACTIVE_RMS**2 * len(mixture) for stem in stems]
         if not sounds[0]:
             raise SolomixError(
                 f"{self.folder / case.stems[0]} is silent, so nothing can be scored against it. "
                 "Restore it, or take its mixture out of the set."
             )
-        return mixture, np.stack(stems)[sounds]
+        return mixture, np.stack(list(compress(stems, sounds)))
 
 
 def open_benchmark(folder: Path, split: str | None = None) -> Benchmark:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 DRAWS = 9_999
+DRAWS_AT_ONCE = 512  # so that their weights stay in the processor's cache
 MAX_CLUSTERS = 500  # more are pooled at random for the draws, which bounds time and memory
 
 
@@ -19,6 +20,26 @@ class Interval(NamedTuple):
     mean: float
     low: float
     high: float
+
+
+class Bootstrap(NamedTuple):
+    mean: float
+    errors: np.ndarray  # sorted; none if a grouping has a single cluster
+
+    def interval(self, confidence: float = 0.95) -> Interval:
+        if not 0 < confidence < 1:
+            raise ValueError(f"confidence must be between 0 and 1, not {confidence}")
+        mean, errors = self
+        # The rank at which `p_value` reaches 1 - confidence, so that the two never disagree.
+        rank = math.floor(round((1 - confidence) / 2 * (len(errors) + 1), 6))
+        if rank < 1:
+            return Interval(mean, -math.inf, math.inf)
+        return Interval(mean, mean + float(errors[rank - 1]), mean + float(errors[-rank]))
+
+    def p_value(self, null: float = 0.0) -> float:
+        means = self.mean + self.errors
+        beyond = min(np.sum(means <= null), np.sum(means >= null))
+        return min(1.0, 2 * (int(beyond) + 1) / (len(means) + 1))
 
 
 def mean_interval(
@@ -30,31 +51,18 @@ def mean_interval(
     for an interval that holds for that one seed or voter. Values that are all equal give no width, however
     few they are, and the ends can pass the bounds of a share.
     """
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence must be between 0 and 1, not {confidence}")
-    mean, errors = _mean_and_errors(values, cluster_ids, seed, draws)
-    # The rank at which `mean_p_value` reaches 1 - confidence, so that the two never disagree.
-    rank = math.floor(round((1 - confidence) / 2 * (draws + 1), 6))
-    if errors is None or rank < 1:
-        return Interval(mean, -math.inf, math.inf)
-    errors.sort()
-    return Interval(mean, mean + float(errors[rank - 1]), mean + float(errors[-rank]))
+    return bootstrap(values, *cluster_ids, seed=seed, draws=draws).interval(confidence)
 
 
 def mean_p_value(
     values: ArrayLike, *cluster_ids: ArrayLike, null: float = 0.0, seed: int = 0, draws: int = DRAWS
 ) -> float:
     """Two-sided. It is at most 0.05 exactly when the 95% interval leaves out `null`."""
-    mean, errors = _mean_and_errors(values, cluster_ids, seed, draws)
-    if errors is None:
-        return 1.0
-    beyond = min(np.sum(mean + errors <= null), np.sum(mean + errors >= null))
-    return min(1.0, 2 * (int(beyond) + 1) / (draws + 1))
+    return bootstrap(values, *cluster_ids, seed=seed, draws=draws).p_value(null)
 
 
-def _mean_and_errors(
-    values: ArrayLike, cluster_ids: tuple[ArrayLike, ...], seed: int, draws: int
-) -> tuple[float, np.ndarray | None]:
+def bootstrap(values: ArrayLike, *cluster_ids: ArrayLike, seed: int = 0, draws: int = DRAWS) -> Bootstrap:
+    """The draws behind both of those, for a caller that wants both."""
     numbers = np.asarray(values, np.float64)
     if numbers.ndim != 1 or not len(numbers) or not np.isfinite(numbers).all():
         raise ValueError("an interval needs a list of one or more finite numbers")
@@ -64,7 +72,7 @@ def _mean_and_errors(
     groupings.sort(key=np.max)
     mean = float(numbers.mean())
     if groupings[0].max() == 0:
-        return mean, None
+        return Bootstrap(mean, np.zeros(0))
 
     centred, random, errors = numbers - mean, np.random.default_rng(seed), np.zeros(draws)
     variances = [_jackknife_variance(centred, clusters) for clusters in groupings]
@@ -76,7 +84,7 @@ def _mean_and_errors(
         ]
         if (own := variance - max(shared, default=0)) > 0:
             errors += math.sqrt(own) * _unit_errors(centred, clusters, random, draws)
-    return mean, errors
+    return Bootstrap(mean, np.sort(errors))
 
 
 def _numbered(ids: ArrayLike) -> np.ndarray:
@@ -98,6 +106,9 @@ def _unit_errors(
     if len(sizes) > MAX_CLUSTERS:
         pools = random.permutation(len(sizes)) % MAX_CLUSTERS
         sums, sizes = np.bincount(pools, sums), np.bincount(pools, sizes).astype(np.float64)
-    weights = random.standard_exponential((draws, len(sizes)))
-    means = (weights @ sums) / (weights @ sizes)
+    means = np.empty(draws)
+    for start in range(0, draws, DRAWS_AT_ONCE):
+        part = means[start : start + DRAWS_AT_ONCE]
+        weights = random.standard_exponential((len(part), len(sizes)))
+        np.divide(weights @ sums, weights @ sizes, out=part)
     return (means - means.mean()) / (means.std() or 1) / np.sqrt(random.chisquare(freedom, draws) / freedom)

@@ -3,17 +3,36 @@
 Nothing here has an absolute epsilon, so scaling a reference and its estimate together changes no score.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 FLOOR_DB, CEILING_DB = -80.0, 80.0
 SILENT_DB = -60.0  # an estimate this far under its reference scores the floor
+PIECE_SAMPLES = 2**14  # widened to float64 at a time, so that the copies stay in the processor's cache
 
 
 def si_sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Scale-invariant SDR over the last axis, with no mean removed. FUSS calls it SI-SNR."""
-    estimate, reference = np.asarray(estimate, np.float64), np.asarray(reference, np.float64)
-    return si_sdr_of_products(np.vecdot(estimate, reference), energy(estimate), energy(reference))
+    return si_sdr_of_products(*products(estimate, reference))
+
+
+def products(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The inner product and each one's energy, in float64, over the last axis."""
+    first, second = np.asarray(first), np.asarray(second)
+    if first.shape[-1] != second.shape[-1]:
+        raise ValueError(f"the signals have {first.shape[-1]:,} and {second.shape[-1]:,} samples")
+    product: Any = 0.0
+    first_energy: Any = 0.0
+    second_energy: Any = 0.0
+    for start in range(0, first.shape[-1] or 1, PIECE_SAMPLES):
+        one = first[..., start : start + PIECE_SAMPLES].astype(np.float64)
+        other = second[..., start : start + PIECE_SAMPLES].astype(np.float64)
+        product += np.vecdot(one, other)
+        first_energy += np.vecdot(one, one)
+        second_energy += np.vecdot(other, other)
+    return product, first_energy, second_energy
 
 
 def si_sdr_of_products(
@@ -26,9 +45,14 @@ def si_sdr_of_products(
 
 def sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The reference's energy over the error's, as in AudioSep. It is not BSS-eval's SDR."""
-    reference_energy = energy(reference)
-    score = ratio_db(reference_energy, energy(np.subtract(estimate, reference, dtype=np.float64)))
-    return np.where(is_silent(energy(estimate), reference_energy), FLOOR_DB, score)
+    return sdr_of_products(*products(estimate, reference))
+
+
+def sdr_of_products(
+    product: np.ndarray, estimate_energy: np.ndarray, reference_energy: np.ndarray
+) -> np.ndarray:
+    score = ratio_db(reference_energy, estimate_energy - 2 * product + reference_energy)
+    return np.where(is_silent(estimate_energy, reference_energy), FLOOR_DB, score)
 
 
 def energy(audio: np.ndarray) -> np.ndarray:

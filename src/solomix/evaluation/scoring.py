@@ -1,6 +1,7 @@
 """Score a system on a benchmark, a row a mixture, into a table that resumes."""
 
 import hashlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from solomix.store.tables import TableFormat
 
 SCORES = TableFormat("scores", 1)
 METRICS_VERSION = 1  # raise it when a change alters scores, so that stored ones are worked out again
+SAVE_EVERY_S = 1.0  # saving a row takes longer than scoring a file
 SCORE_SCHEMA = pl.Schema(
     {
         "mixture": pl.String(),
@@ -48,16 +50,15 @@ def write_scores(system: System, benchmark: Benchmark, out: Path, settings: dict
     store = ResumableTable(out, SCORES, SCORE_SCHEMA)
     cases = {_stamp(system, benchmark, case): case for case in benchmark.cases}
 
-    def rows(stamps: list[str]) -> Iterator[pl.DataFrame]:
+    def rows(stamps: list[str]) -> Iterator[dict[str, Any]]:
         with progress_bar("Scoring", len(stamps)) as advance:
             for stamp in stamps:
-                row = score_case(system, benchmark, cases[stamp]) | {"stamp": stamp}
-                yield pl.from_dicts([row], SCORE_SCHEMA)
+                yield score_case(system, benchmark, cases[stamp]) | {"stamp": stamp}
                 advance(1)
 
     with exclusive(store.parts):
         done = set(store.read()["stamp"])
-        store.extend(rows([stamp for stamp in cases if stamp not in done]))
+        _save(rows([stamp for stamp in cases if stamp not in done]), store)
         wanted = pl.DataFrame({"stamp": list(cases)})
         table = wanted.join(store.read().unique("stamp"), "stamp", maintain_order="left").select(
             *SCORE_SCHEMA
@@ -66,9 +67,24 @@ def write_scores(system: System, benchmark: Benchmark, out: Path, settings: dict
     return table
 
 
+def _save(rows: Iterator[dict[str, Any]], store: ResumableTable) -> None:
+    """In parts of a second's work. An error or Ctrl-C also saves the part that it cuts short."""
+    while True:
+        part, save_at_s = [], time.monotonic() + SAVE_EVERY_S
+        try:
+            for row in rows:
+                part.append(row)
+                if time.monotonic() >= save_at_s:
+                    break
+            else:
+                return
+        finally:
+            store.extend([pl.from_dicts(part, SCORE_SCHEMA)] if part else [])
+
+
 def score_case(system: System, benchmark: Benchmark, case: Case) -> dict[str, Any]:
     mixture, stems = benchmark.audio(case)
-    outputs, base = system.outputs(case, mixture), stems[0]
+    outputs = system.outputs(case, mixture)
     row: dict[str, Any] = {
         "mixture": case.mixture,
         "label": case.label,
@@ -80,18 +96,19 @@ def score_case(system: System, benchmark: Benchmark, case: Case) -> dict[str, An
     if system.takes_query and case.query_is_absent:
         return row | {"leak_db": float(metrics.ratio_db(metrics.energy(outputs[0]), metrics.energy(mixture)))}
 
-    estimate = base_estimate(outputs, stems, system.takes_query)
+    after = metrics.products(base_estimate(outputs, stems, system.takes_query), stems[0])
     row |= {
-        "si_sdr": float(metrics.si_sdr(estimate, base)),
-        "sdr": float(metrics.sdr(estimate, base)),
-        "is_silent": bool(metrics.is_silent(metrics.energy(estimate), metrics.energy(base))),
+        "si_sdr": float(metrics.si_sdr_of_products(*after)),
+        "sdr": float(metrics.sdr_of_products(*after)),
+        "is_silent": bool(metrics.is_silent(*after[1:])),
     }
-    before_db = metrics.si_sdr(mixture, stems)
+    before = metrics.products(mixture, stems)
+    before_db, stem_energies = metrics.si_sdr_of_products(*before), before[2]
     if len(stems) > 1:  # a lone source cannot be improved
-        measured_db = metrics.ratio_db(metrics.energy(stems[1:]).max(), metrics.energy(base))
+        measured_db = metrics.ratio_db(stem_energies[1:].max(), stem_energies[0])
         row |= {
             "si_sdr_i": row["si_sdr"] - float(before_db[0]),
-            "sdr_i": row["sdr"] - float(metrics.sdr(mixture, base)),
+            "sdr_i": row["sdr"] - float(metrics.sdr_of_products(*before)[0]),
             "level_db": float(measured_db) if case.level_db is None else case.level_db,
         }
     if not system.takes_query:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from solomix.evaluation.intervals import mean_interval, mean_p_value
+from solomix.evaluation.intervals import bootstrap
 
 TAIL = 0.025  # each side of a 95% interval
 RESULT_SCHEMA = pl.Schema(
@@ -38,9 +38,11 @@ def vote_results(votes: pl.DataFrame) -> pl.DataFrame:
     rows = []
     for voted_by, is_simulated in ((PEOPLE, False), (SIMULATED, True)):
         theirs = votes.filter(is_simulated=is_simulated).sort("benchmark", "item", "voter")
-        parts = [(None, theirs)] if len(theirs) else []
-        parts += [(name, part) for (name,), part in theirs.group_by("benchmark", maintain_order=True)]
-        rows += [{"voted_by": voted_by, "benchmark": name} | summary(part) for name, part in parts]
+        parts = theirs.group_by("benchmark", maintain_order=True)
+        found = [(name, summary(part)) for (name,), part in parts]
+        if found:
+            found.insert(0, (None, found[0][1] if len(found) == 1 else summary(theirs)))
+        rows += [{"voted_by": voted_by, "benchmark": name} | row for name, row in found]
     return pl.DataFrame(rows, RESULT_SCHEMA)
 
 
@@ -64,7 +66,8 @@ def summary(votes: pl.DataFrame) -> dict[str, Any]:
     points, num_voters = votes["points_a"].to_numpy(), votes["voter"].n_unique()
     # Items cut from one file are one recording. A lone voter's interval holds for that voter alone.
     clusters = [votes[name].rank("dense") for name in ("audio", "voter")[: min(2, num_voters)]]
-    share, low, high = mean_interval(points, *clusters)
+    draws = bootstrap(points, *clusters)
+    share, low, high = draws.interval()
     # A bootstrap sees no doubt in unanimous votes. So leave room for a kind of recording that is rare
     # enough to have been missed, and goes the other way. For unanimous votes this is the sign test.
     num_recordings = votes["audio"].n_unique()
@@ -81,6 +84,6 @@ def summary(votes: pl.DataFrame) -> dict[str, Any]:
         "share_b": 1 - share,
         "share_a_low": max(0.0, min(low, share * seen)),
         "share_a_high": min(1.0, max(high, 1 - (1 - share) * seen)),
-        "p_value": max(least_p, mean_p_value(points, *clusters, null=0.5)),
+        "p_value": max(least_p, draws.p_value(0.5)),
         "agreement": agreement(votes),
     }

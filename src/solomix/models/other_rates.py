@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy  # which imports scipy.signal on first use
 import soxr
-from scipy import signal
 
 TOP_BAND_FROM = 0.6  # of the highest frequency that both rates hold
 FRAME_S = 0.02
@@ -22,8 +22,8 @@ def at_rate(
     rows = np.stack([soxr.resample(row, model_hz, rate_hz)[: len(audio)] for row in rows])
     if not len(audio):
         return rows[1:]
-    high_pass = signal.butter(6, TOP_BAND_FROM * min(1, model_hz / rate_hz), "highpass", output="sos")
-    top = signal.sosfilt(high_pass, rows)
+    high_pass = scipy.signal.butter(6, TOP_BAND_FROM * min(1, model_hz / rate_hz), "highpass", output="sos")
+    top = scipy.signal.sosfilt(high_pass, rows)
     frame = round(FRAME_S * rate_hz)
     starts = np.arange(0, len(audio), frame)
     shared = np.add.reduceat(top * top[0], starts, axis=1)

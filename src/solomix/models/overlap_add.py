@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # which imports scipy.optimize on first use
 
 from solomix.audio.spectrogram import mel_power
 
@@ -52,4 +52,4 @@ def _order(tail: np.ndarray, outputs: np.ndarray, heard: np.ndarray, timbres: np
     agreement = tail @ outputs[:, : tail.shape[1]].T / (np.square(outputs).sum() + TINY)
     before, now = np.sqrt(heard / (heard.sum() + TINY)), np.sqrt(timbres / (timbres.sum() + TINY))
     likeness = before @ now.T - UNLIKE * np.outer(np.linalg.norm(before, axis=1), np.linalg.norm(now, axis=1))
-    return linear_sum_assignment(agreement + TIMBRE_WEIGHT * likeness, maximize=True)[1]
+    return scipy.optimize.linear_sum_assignment(agreement + TIMBRE_WEIGHT * likeness, maximize=True)[1]
