@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -13,13 +14,15 @@ from pathlib import Path
 import httpx
 from manual_pages import is_operator, shell_lines
 
+TRAINING = Path(__file__).with_name("smaller.toml")
 # The only changes to the text: the jobs are smaller, and a server takes a free port.
 SMALLER = {
     r"--count \d+": "--count 4",
-    r"(solomix train separator .*)--steps \d+": r"\1--steps 2 --batch-size 2 --seconds 0.2",
+    r"(solomix train separator .*)--steps \d+": rf"\1--steps 2 --config {shlex.quote(str(TRAINING))}",
     r"(?m)^(steps|count) = \d+": r"\1 = 2",
+    r"(?m)^seconds = 4": "seconds = 1",
     r"(?m)^seeds = \[.*?\]": "seeds = [0]",
-    r"(?m)^\[train\]": "[train]\nbatch_size = 2\nvalidation_mixtures = 2",
+    r"(?m)^\[train\]": f"[train]\n{TRAINING.read_text()}",
     r"for epoch in range\(\d+\)": "for epoch in range(2)",
     r"(?m)^(solomix (?:listen|review) [^#\n]*)": r"\1 --port 0 ",
 }
@@ -29,18 +32,9 @@ ANSWERED_CLIPS = 24
 
 # Each command gets a process of its own, forked from one that has done the slow imports.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(
-    [
-        "httpx",
-        "torch._dynamo",
-        "solomix.cli.main",
-        "solomix.train.separator",
-        *(
-            f"solomix.api.{name}"
-            for name in ("comparing", "exporting", "listening", "reviewing", "splitting")
-        ),
-    ]
-)
+LIBRARIES = "httpx huggingface_hub.file_download joblib PIL.Image scipy.signal torch._dynamo uvicorn"
+MODULES = "cli.main train.separator api.comparing api.exporting api.listening api.reviewing api.splitting"
+processes.set_forkserver_preload([*LIBRARIES.split(), *(f"solomix.{name}" for name in MODULES.split())])
 
 
 def run_blocks(blocks, names):
