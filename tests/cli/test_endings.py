@@ -169,6 +169,11 @@ def test_ctrl_c_at_an_awkward_moment_still_stops(tmp_path, work):
     assert (code, json.loads(out)["failure"]["kind"], err) == (130, "stopped", STOPPED)
 
 
+def test_sigterm_while_a_library_has_put_in_its_own_handler(tmp_path):
+    work = ["signal.signal(signal.SIGTERM, lambda number, _: sys.exit(number))", "signal.raise_signal(15)"]
+    assert run(tmp_path, work=work) == (143, "", STOPPED)
+
+
 def test_ctrl_c_among_workers_keeps_finished_work(corpus, tmp_path):
     arguments = ("mix", corpus, "--out", "set", "--count", 20_000, "--seconds", 0.1, "--workers", 2)
     with started(tmp_path, *arguments, "--strategy", "random") as process:

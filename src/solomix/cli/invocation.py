@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -79,6 +80,8 @@ class Invocation:
     def _report(self, error: BaseException, stopper: Stopper) -> int:
         if isinstance(error, SystemExit) and not error.code:
             return 0
+        if isinstance(error, SystemExit) and error.code == signal.SIGTERM:  # Ray's handler, while it starts
+            stopper.signal_number = stopper.signal_number or signal.SIGTERM
         # Libraries wrap an interrupt in errors of their own, so after a signal any error is the stop.
         if stopper.signal_number or any(isinstance(each, KeyboardInterrupt) for each in causes(error)):
             return self._say_stopped(stopper.exit_code)
@@ -98,7 +101,7 @@ class Invocation:
         if self.stopper and self.stopper.signal_number:
             return
         if ended.exc_value and explained(ended.exc_value, self.out):
-            print(ended.exc_value, file=sys.stderr)
+            sys.stderr.write(f"{ended.exc_value}\n")
         else:
             threading.__excepthook__(ended)
 
@@ -113,7 +116,7 @@ class Invocation:
     def _fail(self, exit_code: int, kind: str, message: str, line: str | None) -> int:
         with suppress(OSError):  # nobody may be reading any more
             if line:
-                print(line, file=sys.stderr, flush=True)
+                sys.stderr.write(f"{line}\n")  # `print` would let another thread in before the line's end
         with suppress(OSError):
             if self.wants_json and not self._has_document:
                 self._print_document({"failure": {"kind": kind, "message": message, "exit_code": exit_code}})
