@@ -182,7 +182,7 @@ def test_ctrl_c_among_workers_keeps_finished_work(corpus, tmp_path):
             time.sleep(0.05)
         os.killpg(process.pid, signal.SIGINT)
         assert ending(process) == (130, "", STOPPED)
-    assert finished.exists()
+    assert finished.exists() and not list(tmp_path.rglob(".*.draft*"))
 
 
 def test_a_script_gets_a_servers_link_and_stops_it(corpus, tmp_path):

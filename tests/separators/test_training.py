@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,6 @@ import solomix
 from solomix.cli.main import app
 from solomix.errors import SolomixError
 from solomix.models.separator import load_separator
-from solomix.train import loop
 from solomix.train.separator_task import SeparatorSchedule, SeparatorTask
 
 QUICK = {"seconds": 0.25, "batch_size": 6, "validation_mixtures": 12, "strategy": "random", "workers": 1}
@@ -87,22 +87,25 @@ def test_tensorboard_gets_scores_and_audio(trained):
         ("tdcn", "paper", {"loss": "efficient_mixit", "precision": "bfloat16"}),
     ],
 )
-def test_a_stopped_run_resumes_exactly(train, tmp_path, monkeypatch, word_encoder, model, size, settings):
+def test_a_stopped_run_resumes_exactly(
+    train, tmp_path, monkeypatch, caplog, word_encoder, model, size, settings
+):
     settings |= {"steps": 5, "validate_every": 2, "batch_size": 2, "validation_mixtures": 2}
     whole, loss = train(tmp_path / "whole", model, size, **settings), SeparatorTask.loss
 
     def interrupted(task, network, batch):
-        if batch.step == 3:
-            raise KeyboardInterrupt
+        if batch.step == 2:
+            signal.raise_signal(signal.SIGINT)
         return loss(task, network, batch)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "SAVE_EVERY_S", -1)
         patch.setattr(SeparatorTask, "loss", interrupted)
         train(tmp_path / "resumed", model, size, **settings)
     with pytest.raises(SolomixError, match="no finished separator"):
         load_separator(tmp_path / "resumed")
-    assert train(tmp_path / "resumed", model, size, **settings) == whole
+    with caplog.at_level("INFO", "solomix"):
+        assert train(tmp_path / "resumed", model, size, **settings) == whole
+    assert "Resuming from step 3." in caplog.text
     one, other = (load_file(tmp_path / run / "checkpoint.safetensors") for run in ("whole", "resumed"))
     assert one.keys() == other.keys() and all(torch.equal(one[name], other[name]) for name in one)
     separator = load_separator(tmp_path / "resumed", text_encoder=word_encoder())

@@ -48,7 +48,9 @@ RayAddress = Annotated[
 ]
 Device = Annotated[
     str | None,
-    typer.Option(metavar="cpu|cuda|cuda:N", help="Where models run. The default is a GPU, if there is one."),
+    typer.Option(
+        metavar="cpu|cuda|cuda:N", help="Where models run. Large ones take a GPU if there is one."
+    ),
 ]
 Threshold = Annotated[
     float,

@@ -1,6 +1,6 @@
 """The engines that `curate` and `mix` can run on. Both call the same function on the same batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -21,7 +21,7 @@ class Engine(Protocol):
         check_node: Callable[[Sequence[Item]], None],
         gpu_share: float = 0.0,
         threads: bool = False,
-    ) -> Iterator[Result]:
+    ) -> Generator[Result]:
         """Yield `work(batch)` for each batch, as each is finished.
 
         On another machine, `check_node(batch)` runs first, and raises if the batch's files are not there.
@@ -47,7 +47,7 @@ class LocalEngine:
         check_node: Callable[[Sequence[Item]], None],
         gpu_share: float = 0.0,
         threads: bool = False,
-    ) -> Iterator[Result]:
+    ) -> Generator[Result]:
         workers = self.workers or (round(1 / gpu_share) if gpu_share else None)
         return map_batches(work, batches, title, workers, ordered=False, threads=threads)
 

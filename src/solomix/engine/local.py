@@ -1,16 +1,17 @@
 """Run a function over batches in worker processes."""
 
 import os
-import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from solomix.engine.devices import chosen_device, using_device
 from solomix.engine.progress import log, progress_bar
+from solomix.engine.signals import interrupts_kept_from_children
 from solomix.errors import SolomixError
 
 Item = TypeVar("Item")
@@ -28,12 +29,12 @@ def map_batches(
     workers: int | None = None,
     ordered: bool = True,
     threads: bool = False,
-) -> Iterator[Result]:
+) -> Generator[Result]:
     """Yield `work(batch)` for each batch, on every core unless `workers` says otherwise.
 
     Each worker computes on one thread, so that a result never depends on how many there are.
     `threads` suits work that mostly waits for the disk, and shares `work` instead of copying it.
-    The batches of a worker that is killed are done again.
+    The batches of a worker that is killed are done again. Closing the generator ends the workers.
     """
     check_workers(workers)
     if not batches:
@@ -46,12 +47,17 @@ def map_batches(
     if not threads:
         backend = {"backend": "loky", "inner_max_num_threads": 1, "initializer": _end_with_parent}
     unfinished, device = set(range(len(batches))), chosen_device()
-    with threadpool_limits(1), progress_bar(title, sum(map(len, batches))) as advance:
+    workers = min(workers or joblib.cpu_count(), len(batches))
+    with (
+        threadpool_limits(1),
+        progress_bar(title, sum(map(len, batches))) as advance,
+        _awaited(workers) if threads else nullcontext(_run) as run,
+    ):
         for restarts_left in range(MAX_RESTARTS, -1, -1):
-            jobs = (joblib.delayed(_run)(work, batches[at], at, device) for at in sorted(unfinished))
+            jobs = (joblib.delayed(run)(work, batches[at], at, device) for at in sorted(unfinished))
             with joblib.parallel_config(**backend):
                 pool = joblib.Parallel(
-                    n_jobs=min(workers or joblib.cpu_count(), len(batches)),
+                    n_jobs=workers,
                     return_as="generator" if ordered else "generator_unordered",
                     batch_size=1,
                     max_nbytes=None,
@@ -90,22 +96,10 @@ def _started(pool: Any, jobs: Iterator[Any]) -> Iterator[Any]:
 
 
 @contextmanager
-def interrupts_kept_from_children() -> Iterator[None]:
-    """Processes that start inside never hear Ctrl-C, so none prints a traceback. This one ends them."""
-    if os.name != "posix":
-        yield
-        return
-    from multiprocessing import resource_tracker
-
-    from joblib.externals.loky.backend import resource_tracker as loky_resource_tracker
-
-    resource_tracker.ensure_running()  # each of these lifts the mask when it starts
-    loky_resource_tracker.ensure_running()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+def _awaited(threads: int) -> Iterator[Callable[..., Any]]:
+    """joblib abandons its threads in mid-write. Calls through this one are waited for."""
+    with ThreadPoolExecutor(threads) as pool:
+        yield lambda *arguments: pool.submit(_run, *arguments).result()
 
 
 def _end_with_parent() -> None:

@@ -3,9 +3,7 @@
 import logging
 import os
 import re
-import signal
 import socket
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -14,6 +12,7 @@ from unittest import mock
 import ray
 
 from solomix.engine.progress import log
+from solomix.engine.signals import stop_held_back
 from solomix.errors import SolomixError
 
 CONNECT_TIMEOUT_S = 10
@@ -34,7 +33,7 @@ def ray_session(address: str | None, workers: int | None) -> Iterator[None]:
             log.info("Starting Ray on this machine.")
             stack.enter_context(private_nodes())
         stack.callback(ray.shutdown)
-        with _own_termination_handler():
+        with stop_held_back():  # a start that is cut short leaves processes behind
             if address == "local":
                 ray.init("local", num_cpus=workers, include_dashboard=False, **QUIET)
             else:
@@ -68,14 +67,3 @@ def _join(address: str) -> None:
     except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise SolomixError(f"The Ray cluster at {address} cannot be joined: {cause}. {fix}") from error
-
-
-@contextmanager
-def _own_termination_handler() -> Iterator[None]:
-    """`ray.init` replaces the program's."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if callable(handler) and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)

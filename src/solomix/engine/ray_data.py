@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache, partial
 from importlib.metadata import version
@@ -39,7 +39,7 @@ class RayEngine:
         check_node: Callable[[Sequence[Item]], None],
         gpu_share: float = 0.0,
         threads: bool = False,
-    ) -> Iterator[Result]:
+    ) -> Generator[Result]:
         if not batches:
             return
         self._connect()

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -86,7 +87,8 @@ def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
     (mark := draft_beside(store.path)).touch()  # a node's own folder of the same name would not have it
     try:
         check_node = partial(_check_shared, mark=mark, bank=mixer.bank.folder)
-        store.extend(engine.map(work, batches, "Mixing", check_node=check_node, threads=True))
+        with closing(engine.map(work, batches, "Mixing", check_node=check_node, threads=True)) as results:
+            store.extend(results)
     finally:
         mark.unlink()
     table = store.read().unique("index", keep="last").sort("index")

@@ -63,6 +63,9 @@ def resumable_folder(path: Path, plan: str) -> Iterator[Path]:
         try:
             yield draft
             draft.replace(path)
+        except BaseException:
+            remove_drafts(draft)
+            raise
         finally:
             if not draft.exists():
                 shutil.rmtree(home, ignore_errors=True)

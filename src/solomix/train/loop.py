@@ -23,6 +23,7 @@ from torch import Tensor, nn
 
 from solomix.engine.devices import best_device
 from solomix.engine.progress import log, progress_bar
+from solomix.engine.signals import stop_held_back
 from solomix.errors import SolomixError, check_not_newer
 from solomix.models.separator_files import plain_tensors
 from solomix.store.atomic import atomic_path
@@ -113,27 +114,31 @@ def fit(
     bar = progress_bar("Training", len(steps)) if accelerator.is_main_process else nullcontext(lambda _: None)
     with bar as advance, closing(batches):
         for step, index in zip(steps, indexes, strict=True):
-            torch.manual_seed(schedule.seed << 32 | index)
-            for group, peak_rate in zip(groups, peak_rates, strict=True):
-                group["lr"] = peak_rate * schedule.rate_factor(step)
-            with pace.waiting():
-                batch = send_to_device(next(batches), device)
-            with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
-                loss = task.loss(model, batch)
-            accelerator.backward(loss)
-            norm = nn.utils.clip_grad_norm_(model.parameters(), max_gradient_norm or math.inf)
-            if not norm.isfinite():
-                raise SolomixError(
-                    f"Training diverged at step {step + 1:,}. Lower the learning rate, with another --out."
-                )
-            for optimiser in task.optimisers:
-                optimiser.step()
-                optimiser.zero_grad()
-            _follow(models["average"], task.model, min(schedule.average_decay, step / (step + 10)))
-            losses.append(loss.item())
+            is_due = (step + 1) % schedule.validate_every == 0 or step + 1 == schedule.steps
+            with stop_held_back() as stop:
+                torch.manual_seed(schedule.seed << 32 | index)
+                for group, peak_rate in zip(groups, peak_rates, strict=True):
+                    group["lr"] = peak_rate * schedule.rate_factor(step)
+                with pace.waiting():
+                    batch = send_to_device(next(batches), device)
+                with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
+                    loss = task.loss(model, batch)
+                accelerator.backward(loss)
+                norm = nn.utils.clip_grad_norm_(model.parameters(), max_gradient_norm or math.inf)
+                if not norm.isfinite():
+                    raise SolomixError(
+                        f"Training diverged at step {step + 1:,}. Lower the learning rate, in a new --out."
+                    )
+                for optimiser in task.optimisers:
+                    optimiser.step()
+                    optimiser.zero_grad()
+                _follow(models["average"], task.model, min(schedule.average_decay, step / (step + 10)))
+                losses.append(loss.item())
+                # Resuming past a validation would skip it.
+                if stop and not is_due and accelerator.is_main_process:
+                    _save(checkpoint, state | {"step": step + 1}, models, task.optimisers)
             advance(1)
 
-            is_due = (step + 1) % schedule.validate_every == 0 or step + 1 == schedule.steps
             if is_due:
                 speeds = pace.figures() | {"learning_rate": groups[0]["lr"]}
                 with torch.inference_mode():
