@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import shutil
 import sys
 import sysconfig
@@ -12,7 +13,7 @@ import soundfile
 import soxr
 
 import solomix
-from benchmarks.processes import measured
+from benchmarks.processes import SOLOMIX, measured
 from solomix.audio import levels
 from solomix.audio.decode import read_audio
 from solomix.corpus.reviewed import RunTables, write_tables
@@ -28,6 +29,7 @@ RATE_HZ, HIGH_RATE_HZ = 16_000, 44_100
 PEERS = ["audiomentations==0.43.1", "pyroomacoustics==0.10.1"]
 PEERS_WITHOUT_DEPENDENCIES = ["audiobox-aesthetics==0.0.4"]  # it asks for torchaudio, which is not used
 REAL_CLIPS = 1_000
+MAX_DESCRIPTIONS = 1_000
 PLACES = ("", " in a street", " at home", " in a park", " in a hall", " by a river", " in an office")
 MANNERS = ("", "distant ", "faint ", "loud ", "nearby ", "muffled ")
 
@@ -66,18 +68,31 @@ class Inputs:
         measured([*install, "--no-deps", *PEERS_WITHOUT_DEPENDENCIES])
         (next(folder.glob("lib/*/site-packages")) / "ours.pth").write_text(sysconfig.get_path("purelib"))
 
-    @functools.cached_property
-    def real(self):
-        """The labels and audio of clips of a second or more, cut to 10 s, at 16 kHz, in a fixed order."""
+    @kept
+    def first_cache(self, folder):
+        """What a machine does only once: the judge embeds its table, at the first words that it lacks."""
+        pairs = self.text_file("unknown.csv", "base,candidate\ndog,rain\nzorblax quuxify,dog\n")
+        command = [SOLOMIX, "judge", "--pairs", pairs, "--out", pairs.with_name("answers.csv")]
+        measured(command, env=os.environ | {"SOLOMIX_CACHE": str(folder)})
+
+    @kept
+    def decoded(self, folder):
+        """Audible clips of a second or more, cut to 10 s, at 16 kHz, numbered in a shuffled order."""
         clips = (
             read_training_clips([self.source]).drop_nulls("label").sample(fraction=1, shuffle=True, seed=0)
         )
         read = (
-            (label.replace("/", " "), read_audio(path, RATE_HZ, 0, 10).clip(-1, 1))
+            (label.replace("/", " ").strip(". ")[:60], read_audio(path, RATE_HZ, 0, 10).clip(-1, 1))
             for label, path in clips.select("label", "path").iter_rows()
         )
         usable = (each for each in read if len(each[1]) >= RATE_HZ and levels.peak(each[1]) > 0.01)
-        return list(itertools.islice(usable, REAL_CLIPS))
+        for number, (label, audio) in enumerate(itertools.islice(usable, REAL_CLIPS)):
+            soundfile.write(folder / f"{number:04d} {label}.wav", audio, RATE_HZ)
+
+    @functools.cached_property
+    def real(self):
+        """Labels and audio."""
+        return [(path.stem[5:], read_audio(path, RATE_HZ)) for path in sorted(self.decoded().iterdir())]
 
     def write_clips(self, folder, count, rate_hz, shaped, step=1):
         for number, (label, audio) in zip(range(count), itertools.cycle(self.real[::step])):
@@ -118,6 +133,7 @@ class Inputs:
     def pairs(self, folder, count):
         labels, rng = sorted({label for label, _ in self.real}), np.random.default_rng(0)
         texts = [f"{manner}{label}{place}" for manner in MANNERS for label in labels for place in PLACES]
+        texts = rng.permutation(texts)[:MAX_DESCRIPTIONS]
         pl.DataFrame({name: rng.choice(texts, count) for name in ("base", "candidate")}).write_csv(
             folder / "pairs.csv"
         )

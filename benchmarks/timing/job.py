@@ -2,10 +2,14 @@
 
 import importlib
 import json
+import os
 import sys
+import threading
 import time
 
 import psutil
+
+from benchmarks.timing.servers import SERVER_THREAD
 
 
 class Clock:
@@ -32,4 +36,6 @@ if __name__ == "__main__":
     module, name, arguments, options = json.loads(sys.argv[1])
     clock = Clock()
     found = getattr(importlib.import_module(module), name)(clock, *arguments, **options)
-    print("\n" + json.dumps({"wall_s": clock.wall_s, "cpu_s": clock.cpu_s} | (found or {})))
+    print("\n" + json.dumps({"wall_s": clock.wall_s, "cpu_s": clock.cpu_s} | (found or {})), flush=True)
+    if any(thread.name == SERVER_THREAD for thread in threading.enumerate()):
+        os._exit(0)  # as a command that serves is killed, so that neither side's shutdown counts

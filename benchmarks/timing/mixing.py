@@ -151,32 +151,50 @@ def first_batch(inputs, count):
     return Case(f"{count:,} clips of 0.8 s", None, call, baselines, follows_baseline=True)
 
 
-def judge_by_embeddings(clock, pairs):
+def judge_by_embeddings(clock, pairs, model_id, revision):
     """A linear score of random weights, which take as long as fitted ones."""
     import numpy as np
+    import onnxruntime
     import pandas as pd
+    from huggingface_hub import hf_hub_download
     from scipy.special import softmax
+    from tokenizers import Tokenizer
 
-    from solomix.models.text_encoders import MiniLmEncoder
+    def embedded(batch):
+        tokens = tokenizer.encode_batch(batch)
+        ids, mask = (
+            np.array([each.ids for each in tokens]),
+            np.array([each.attention_mask for each in tokens]),
+        )
+        states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdims=True)
 
     with clock:
         table = pd.read_csv(pairs)
         codes, texts = pd.factorize(table.to_numpy().ravel())
-        vectors = MiniLmEncoder().encode(texts)
+        tokenizer = Tokenizer.from_file(hf_hub_download(model_id, "tokenizer.json", revision=revision))
+        tokenizer.enable_padding()
+        (options := onnxruntime.SessionOptions()).intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(
+            hf_hub_download(model_id, "onnx/model.onnx", revision=revision), options
+        )
+        vectors = np.concatenate([embedded([*texts[at : at + 64]]) for at in range(0, len(texts), 64)])
         base, candidate = (vectors @ np.random.standard_normal(vectors.shape[1]))[codes].reshape(-1, 2).T
         table[["p_far", "p_same", "p_close"]] = softmax(np.outer(candidate - base, [-1, 0, 1]), axis=1)
         table.to_csv("answers.csv", index=False)
 
 
 def judge(inputs, count):
-    """Labels with words of distance and place, such as "faint rain in a park". The baseline is a linear score
-    on all-MiniLM-L6-v2, which embeds each different description once."""
+    """Pairs of up to 1,000 descriptions, such as "faint rain in a park". The baseline is a linear score on
+    all-MiniLM-L6-v2, which embeds each different description once, in batches."""
+    from solomix.models.text_encoders import MINILM_ID, MINILM_REVISION
+
     pairs = inputs.pairs(count) / "pairs.csv"
     command, call = (
         ["judge", "--pairs", pairs, "--out", "answers.csv"],
         Call(api, "judge", pairs, "answers.csv"),
     )
-    baseline = Baseline("MiniLM embeddings", Call(judge_by_embeddings, pairs))
+    baseline = Baseline("MiniLM embeddings", Call(judge_by_embeddings, pairs, MINILM_ID, MINILM_REVISION))
     return Case(f"{count:,} pairs", command, call, [baseline], (count, "pairs"))
 
 

@@ -1,7 +1,8 @@
-"""Measure each side of a case in its own process, with an empty folder and an empty cache."""
+"""Measure each side of a case in its own process, with an empty folder and a cache that knows no clips."""
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -20,7 +21,10 @@ def run_case(case, inputs):
 
         def side(run, *arguments):
             with tempfile.TemporaryDirectory(dir=inputs.work) as own:
-                return run(*arguments, Path(shared if case.follows_baseline else own))
+                folder = Path(shared if case.follows_baseline else own)
+                if not (folder / "cache").exists():
+                    shutil.copytree(inputs.first_cache(), folder / "cache")
+                return run(*arguments, folder)
 
         theirs, notes = {}, []
         for baseline in case.baselines:

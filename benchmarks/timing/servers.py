@@ -5,6 +5,7 @@ import threading
 import time
 
 LOOPBACK = "127.0.0.1"
+SERVER_THREAD = "server"
 
 
 def start(clock, serve):
@@ -12,7 +13,7 @@ def start(clock, serve):
     with socket.create_server((LOOPBACK, 0)) as free:
         port = free.getsockname()[1]
     with clock:
-        (thread := threading.Thread(target=serve, args=[port], daemon=True)).start()
+        (thread := threading.Thread(target=serve, name=SERVER_THREAD, args=[port], daemon=True)).start()
         while thread.is_alive():
             with socket.socket() as client:
                 if client.connect_ex((LOOPBACK, port)) == 0:

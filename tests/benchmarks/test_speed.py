@@ -24,7 +24,9 @@ SPIN = "import time\nwhile time.process_time() < 0.2: pass"
 def test_rows_are_saved_as_they_finish_and_only_named_ones_change(tmp_path, monkeypatch):
     (tmp_path / "toy_jobs.py").write_text(JOBS)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    job, inputs = SimpleNamespace(__module__="toy_jobs", __name__="add_up"), SimpleNamespace(work=tmp_path)
+    (tmp_path / "empty").mkdir()
+    job = SimpleNamespace(__module__="toy_jobs", __name__="add_up")
+    inputs = SimpleNamespace(work=tmp_path, first_cache=lambda: tmp_path / "empty")
     page = tmp_path / "speed.md"
     page.write_text(f"Above\n{table.START}\nstale\n{table.END}\nBelow\n")
 
