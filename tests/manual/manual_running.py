@@ -46,6 +46,7 @@ def run_blocks(blocks, names):
         for pattern, replacement in SMALLER.items():
             text = re.sub(pattern, replacement, text)
         try:
+            assert not re.search(r"\b(?!file)\w+://", text), "an example that names a server is never run"
             if block.file:
                 Path(block.file).write_text(text, encoding="utf-8")
             elif block.language == "python":

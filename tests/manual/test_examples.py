@@ -72,6 +72,7 @@ def test_a_pages_examples_run(page, tmp_path, request):
     [
         ("sh", "solomix curate nowhere --out run", "nowhere"),
         ("sh", "false | cat\necho done", "exit status 1"),
+        ("sh", "echo s3://bucket", "names a server"),
         ("python", "import solomix\nsolomix.nothing", "nothing"),
     ],
 )
