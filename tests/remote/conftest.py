@@ -96,12 +96,25 @@ class Storage:
         return url
 
 
-@pytest.fixture(scope="package")
-def server(tmp_path_factory):
+@pytest.fixture(scope="package", autouse=True)
+def weed(tmp_path_factory):
+    """Started with the package's first test, because it takes no uploads for its first 15 s."""
     if not shutil.which("weed"):
-        pytest.skip("SeaweedFS's `weed` is not on the PATH")
+        yield None
+        return
     folder = tmp_path_factory.mktemp("seaweed")
     command, port = weed_command(folder)
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
+    ):
+        yield process, port, folder
+        process.kill()
+
+
+@pytest.fixture(scope="package")
+def server(weed):
+    process, port, folder = weed or pytest.skip("SeaweedFS's `weed` is not on the PATH")
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         relay = stack.enter_context(Relay(port))
@@ -121,9 +134,6 @@ def server(tmp_path_factory):
         }
         for name, value in settings.items():
             patch.setenv(f"AWS_{name}", value)
-        output = stack.enter_context((folder / "log").open("w"))
-        process = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=output, stderr=output))
-        stack.callback(process.kill)
         storage, deadline = Storage(port, relay), time.monotonic() + START_S
         while True:
             try:

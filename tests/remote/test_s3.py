@@ -15,6 +15,7 @@ from packing import audio_files, write_hub_parquet, write_shards
 from sounds import RATE, encode_with_ffmpeg, save, tone
 
 import solomix
+from solomix.api.separating import _result_folders
 from solomix.audio.decode import DecodeError, read_audio, stream_audio
 from solomix.corpus.reviewed import read_unreviewed
 from solomix.corpus.sources import read_sources
@@ -156,6 +157,21 @@ class TestCommands:
         with pytest.raises(SolomixError, match="not to a URL"):
             solomix.export(loose, "s3://corpora/out", format="audiofolder")
 
+    def test_a_remote_mixture_set_exports_as_the_local_one(self, s3, loose, tmp_path):
+        solomix.mix(loose, tmp_path / "mixed", 2, seconds=1, strategy="random", workers=1)
+        for name, source in {"a": tmp_path / "mixed", "b": s3.upload(tmp_path / "mixed")}.items():
+            solomix.export(source, tmp_path / name, format="webdataset", workers=1)
+        assert (tmp_path / "a/train/000000.tar").read_bytes() == (
+            tmp_path / "b/train/000000.tar"
+        ).read_bytes()
+
+    def test_detect_and_the_folders_of_separate(self, s3, urls, loose, tmp_path):
+        url = urls["files"] + "/dog/01.flac"
+        assert solomix.detect(url).p_single == solomix.detect(loose / "dog/01.flac").p_single
+        folders = _result_folders([url, urls["shards"] + "/shard-000.tar"], tmp_path)
+        assert list(folders)[:2] == [tmp_path / "01", tmp_path / "shard-000.tar/00"]
+        assert folders[tmp_path / "01"] == url and len(folders) == 5
+
     def test_a_review_plays_and_outlasts_a_move_to_s3(self, s3, urls, copies, tmp_path):
         solomix.curate(copies["shards"], tmp_path, workers=1)
         with DecisionLog(tmp_path) as log:
@@ -236,6 +252,14 @@ class TestFailures:
             with pytest.raises(StorageError, match=r"signature.*AWS_SECRET_ACCESS_KEY") as caught:
                 attempt(urls["files"])
             assert "wrong-secret" not in str(caught.value)
+
+    def test_a_manifest_of_forbidden_files_is_not_said_to_be_missing(
+        self, s3, urls, new_connection, monkeypatch, tmp_path
+    ):
+        (tmp_path / "a.csv").write_text(f"path\n{urls['files']}/bell/00.wav\n")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
+        with pytest.raises(SolomixError, match="credentials are refused"):
+            read_sources(tmp_path / "a.csv")
 
     def test_a_dead_endpoint(self, s3, new_connection, monkeypatch):
         with socket.socket() as unused:

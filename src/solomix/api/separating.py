@@ -93,7 +93,7 @@ def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, str]
         root, paths = _recordings(source, out)
         if not paths:
             raise SolomixError(f"No audio files were found in {source}. Check the path.")
-        for path, name in pl.DataFrame({"path": paths}).select("path", name=file_id(root)).iter_rows():
+        for path, name in pl.DataFrame({"path": paths}).with_columns(name=file_id(root)).sort("name").rows():
             folder = out / Path(plain_name(name)).with_suffix("")
             if (other := taken.setdefault(str(folder).casefold(), path)) != path:
                 raise SolomixError(
@@ -122,7 +122,7 @@ def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
         path for path in listing.audio_files if not (Path(path).is_relative_to(out) and _tag_of(Path(path)))
     ]
     packed = read_packs(listing.packs, root, loose)["path"].to_list() if listing.packs else []
-    return root, sorted({*loose, *packed})
+    return root, list({*loose, *packed})
 
 
 def _jobs(separator: "Separator", queries: Sequence[str]) -> dict[str | None, list[str]]:

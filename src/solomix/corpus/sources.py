@@ -10,6 +10,7 @@ from solomix.corpus.readers.files import (
     COMPRESSED_SUFFIXES,
     REAL_PATH,
     check_exists,
+    check_not_refused,
     is_audio_name,
     real_paths,
     some_of,
@@ -37,7 +38,7 @@ def as_sources(sources: Sources) -> list[str | Path]:
 
 
 def read_sources(sources: Sources, split: str | None = None, *, keep_absent: bool = False) -> pl.DataFrame:
-    """The clips of `sources`: source by source, each sorted by `clip_id`. No audio is opened.
+    """The clips of `sources`: source by source, each sorted by `clip_id`. No audio is decoded.
 
     `keep_absent` also gives the clips that a corpus lists but whose audio is not there, so that
     metadata alone is enough to compare two corpora.
@@ -113,9 +114,13 @@ def _locate_files(clips: pl.DataFrame, source: Location, keep_absent: bool) -> p
             f"No audio files were found in {source}. Check the path and any warning above, and unpack "
             "archives other than .tar files."
         )
-    located = pl.Series(REAL_PATH, real_paths(clips["path"].to_list()), pl.String)
+    located = clips.get_column(REAL_PATH, default=pl.repeat(None, len(clips), dtype=pl.String, eager=True))
+    unknown = located.is_null().arg_true()
+    found = pl.Series(real_paths(clips["path"].gather(unknown).to_list()), dtype=pl.String)
+    located = located.scatter(unknown, found).alias(REAL_PATH)
     missing = clips["path"].filter(located.is_null()).to_list()
     if len(missing) == len(clips) and not keep_absent:
+        check_not_refused(missing[0])
         raise SolomixError(
             f"None of the files that {source} names exists: {some_of(missing)}. A manifest's relative paths "
             "start from its own folder. If a run's audio has moved, curate it again."

@@ -39,9 +39,9 @@ def contents_of(pack: str, state: FileState) -> Contents:
     try:
         schema = pl.Schema(pl.read_parquet_schema(footer))
         described = json.loads(pl.read_parquet_metadata(footer).get("huggingface", "{}"))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError) as error:
+        features = described.get("info", {}).get("features") or {}
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, AttributeError) as error:
         raise ValueError(f"is damaged ({error}); download or export it again") from error
-    features = described.get("info", {}).get("features") or {}
     columns = [
         name
         for name, dtype in schema.items()

@@ -92,6 +92,8 @@ class Listings:
                 with suppress(OSError):
                     self._walk(parent)
         crowded = [folder for folder, count in counts.items() if count >= MIN_FILES_TO_LIST]
+        if unknown:  # or each thread would make its own
+            _file_system(_root(unknown[0]), os.getpid())
         pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
         try:
             list(pool.map(self._list, crowded))

@@ -7,11 +7,15 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+import polars as pl
+
+from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.locations import Location, Url, as_table_path, is_url
 from solomix.store.members import file_of
+from solomix.store.ranges import file_state
 from solomix.store.remote import listings
 
 AUDIO_SUFFIXES = frozenset(
@@ -33,6 +37,7 @@ class Listing:
     marked_folders: list[Location] = field(default_factory=list)
     packs: list[str] = field(default_factory=list)  # a Parquet file among them may hold no audio
     compressed: list[str] = field(default_factory=list)  # tar files, which cannot be read in the middle
+    is_plain: bool = False  # every file is known to be there, and none is reached by a link below the root
 
     def add(self, path: str) -> None:
         if is_audio_name(path):
@@ -61,6 +66,16 @@ def check_exists(source: Location) -> None:
         raise SolomixError(f"{source} does not exist. Check the path.")
 
 
+def check_not_refused(path: str) -> None:
+    """`real_paths` takes a file that is forbidden for a missing one. This tells them apart."""
+    try:
+        file_state(file_of(path))
+    except PermissionError as error:
+        raise SolomixError(f"{path} cannot be read: {error.strerror}. Check who may read it.") from None
+    except (OSError, ValueError):
+        pass
+
+
 def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
     urls = [url for url in listings.walk(root.text) if "/." not in url[len(root.text) :]]
     tables = (Url(url) for url in urls if url.endswith(tuple(f"/{name}" for name in OWN_OUTPUTS)))
@@ -71,7 +86,7 @@ def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
     )
     for folder in outputs:
         _warn_of_output(folder.rstrip("/"))
-    listing, marked = Listing(), set[str]()
+    listing, marked = Listing(is_plain=True), set[str]()
     for url in urls:
         if not url.startswith(outputs):
             listing.add(url)
@@ -86,7 +101,7 @@ def _warn_of_output(folder: str) -> None:
 
 
 def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
-    listing = Listing()
+    listing = Listing(is_plain=True)
     real_root = root.resolve()
     # A link to a folder above the root would bring in everything beside the corpus.
     visited = set(map(str, real_root.parents))
@@ -118,7 +133,9 @@ def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
                     listing.add(path)
                 elif entry.is_dir():
                     queue.appendleft((path, os.path.join(real_folder, name)))
-            elif os.path.isdir(path):
+                continue
+            listing.is_plain = False
+            if os.path.isdir(path):
                 # Links wait until the end, so that a folder is known by its own name.
                 queue.append((path, os.path.realpath(path)))
             else:
@@ -131,7 +148,7 @@ def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
             f"Rename the files whose names are not UTF-8, as they cannot be read: {some_of(misnamed)}."
         )
         listing.audio_files = list(map(_printable, listing.audio_files))
-        listing.packs = list(map(_printable, listing.packs))
+        listing.packs, listing.is_plain = list(map(_printable, listing.packs)), False
     return listing
 
 
@@ -164,7 +181,7 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
     def real_path(path: str) -> str | None:
         if ":" in path:
             if (pack := file_of(path)) != path:
-                return (real := real_path(pack)) and real + path[len(pack) :]
+                return (real := real_pack(pack)) and real + path[len(pack) :]
             if is_url(path):
                 return path if listings.state(path) else None
         folder, _, name = path.rpartition("/")
@@ -173,7 +190,14 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
             return f"{real_folder}/{name}"
         return _printable(Path(path).resolve().as_posix()) if os.path.isfile(path) else None
 
+    real_pack = cache(real_path)
     return list(map(real_path, paths))
+
+
+def real_paths_below(root: Location) -> pl.Expr:
+    """What `real_paths` gives for the files of a plain listing, with no second look at their folders."""
+    real_root = _printable(as_prefix(root.resolve()))
+    return (real_root + pl.col("path").str.strip_prefix(as_prefix(root))).alias(REAL_PATH)
 
 
 def some_of(paths: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ import polars as pl
 
 from solomix.corpus.readers.clotho import CLOTHO
 from solomix.corpus.readers.esc50 import ESC50
-from solomix.corpus.readers.files import Listing, list_audio, some_of
+from solomix.corpus.readers.files import Listing, list_audio, real_paths_below, some_of
 from solomix.corpus.readers.fsd50k import FSD50K
 from solomix.corpus.readers.fuss import FUSS
 from solomix.corpus.readers.layout import Layout
@@ -59,7 +59,8 @@ def read_folder(source: Location, keep_absent: bool) -> pl.DataFrame:
             packed = packed.join(part, "path", "anti")
         parts.append(packed)
         unclaimed = unclaimed.join(packed, "path", "anti")
-    parts.append(plain_rows(unclaimed, root))
+    plain = plain_rows(unclaimed, root)
+    parts.append(plain.with_columns(real_paths_below(source)) if listing.is_plain else plain)
     return as_clip_table(pl.concat(parts, how="diagonal_relaxed"), root)
 
 

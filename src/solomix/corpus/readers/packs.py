@@ -55,7 +55,7 @@ def read_packs(
         if len(table):
             split = pl.coalesce(pl.col("split").str.to_lowercase(), pl.lit(_split_of(pack, root), pl.String))
             tables.append(unpacked.without_copies(pack, table).with_columns(split=split))
-    rows = pl.concat([as_table([])[0], *tables], how="diagonal")
+    rows = pl.concat([as_table([])[0], *tables], how="diagonal", rechunk=True)
     # Members that nothing describes are read as they would be if all were unpacked into one folder.
     bare = rows.filter(~pl.col("is_described"))
     plain = plain_rows(bare.select(path=as_prefix(root) + pl.col("name")), root)

@@ -6,7 +6,7 @@ from itertools import islice
 
 from braceexpand import braceexpand
 
-from solomix.corpus.readers.files import is_pack_name, real_paths, some_of
+from solomix.corpus.readers.files import check_not_refused, is_pack_name, real_paths, some_of
 from solomix.errors import SolomixError
 from solomix.store.locations import Location, locate
 
@@ -29,5 +29,6 @@ def expanded(pattern: Location) -> tuple[Location, list[str]]:
     if len(packs) > MAX_PACKS:
         raise SolomixError(f"{pattern} names over {MAX_PACKS:,} files. Check its numbers.")
     if missing := [pack for pack, real in zip(packs, real_paths(packs), strict=True) if real is None]:
+        check_not_refused(missing[0])
         raise SolomixError(f"{pattern} names files that do not exist: {some_of(missing)}. Check its numbers.")
     return locate(pattern.as_posix().partition("{")[0] + "_").parent, list(dict.fromkeys(packs))

@@ -44,7 +44,7 @@ def described(record: Mapping[str, Any]) -> Row:
     for key, value in record.items():
         if field := field_of(key):
             found[field] += _texts(value)
-        elif isinstance(value, str | int | float):
+        elif isinstance(value, str | int | float) and key[:1] not in ("", "*", "^"):  # patterns, to Polars
             row[f"source_{key}" if key in SCHEMA or key in SPELLINGS or key == "clip_id" else key] = str(
                 value
             )
@@ -79,5 +79,5 @@ def joined(texts: Iterable[str | None]) -> str | None:
 
 
 def _texts(value: Any) -> list[str]:
-    values = value if isinstance(value, list) else [value]
+    values = [each for each in (value if isinstance(value, list) else [value]) if each == each]  # not NaN
     return [text for each in values if isinstance(each, str | int | float) and (text := str(each).strip())]
