@@ -8,11 +8,11 @@ from typing import Any
 from solomix.corpus.sources import Sources, as_sources
 from solomix.engine.devices import using_device
 from solomix.errors import SolomixError, needs_extra
-from solomix.mixing.options import checked_number
+from solomix.mixing.options import check_choice, checked_number
 from solomix.store.folders import full_path
 from solomix.train.config_file import config_keys
 from solomix.train.paper_config import PaperConfig, read_paper_config
-from solomix.train.separator_config import LIMITS, SIZES, check_choice
+from solomix.train.separator_config import LIMITS, SIZES
 
 
 def train_detector(

@@ -92,7 +92,7 @@ def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise SolomixError(
             f"{path} is not named like audio, a .tar file or a manifest ({', '.join(TABLE_SUFFIXES)}). "
-            "If it is another kind of archive, unpack it and give the folder."
+            "Save a workbook's sheet as 'CSV UTF-8'. Unpack another kind of archive, and give the folder."
         )
     for root in path.parents[:2]:
         for layout in LAYOUTS:

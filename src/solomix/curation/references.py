@@ -1,5 +1,6 @@
 """What a user holds a run against: their own verdicts, or a list of clips."""
 
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
@@ -76,7 +77,10 @@ def _answers(path: Path, table: pl.DataFrame, clips: pl.DataFrame) -> pl.Series:
 
 
 def _rows_named(name: str, rows_by_name: dict[str, list[int]]) -> list[int]:
-    return rows_by_name.get(name) or rows_by_name.get(name.strip().replace("\\", "/"), [])
+    """The exact name comes first. macOS and Windows store an accented letter in different forms."""
+    tidied = name.strip().replace("\\", "/")
+    forms = (name, tidied, unicodedata.normalize("NFC", tidied), unicodedata.normalize("NFD", tidied))
+    return next((rows_by_name[form] for form in forms if form in rows_by_name), [])
 
 
 def _rows_by_name(clips: pl.DataFrame) -> dict[str, list[int]]:

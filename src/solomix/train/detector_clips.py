@@ -15,6 +15,7 @@ from solomix.corpus.splits import assign_splits
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.atomic import atomic_path
+from solomix.store.user_tables import to_numbers
 from solomix.train.detector_config import Data, DetectorConfig
 from solomix.train.sources import read_training_clips
 
@@ -109,8 +110,18 @@ def _selected(clips: pl.DataFrame, data: Data) -> pl.DataFrame:
     if clips.is_empty():
         raise SolomixError(f"No training clip has {data.where}. Change `where` in the config.")
     log.info(f"Training on {clips.height:,} of {found:,} clips.")
-    pc = pl.col("pc").cast(pl.Float64, strict=False) if "pc" in clips.columns else pl.lit(None, pl.Float64)
-    return clips.with_columns(pc=pc)
+    if absent := sorted(set(data.interferer_weights).difference(clips["label"], synthesis.VOICES)):
+        log.warning(f"interferer_weights names labels that no source has: {', '.join(absent)}.")
+    # A manifest's own columns come as they were typed.
+    column_by_name = {column.lower(): column for column in clips.columns}
+    pc, kind = (
+        clips.get_column(column_by_name.get(name, name), default=pl.Series(name, [None] * clips.height))
+        for name in ("pc", "kind")
+    )
+    return clips.with_columns(
+        pc=to_numbers(pc, "The training clips"),
+        kind=kind.cast(pl.String).str.strip_chars().str.to_lowercase(),
+    )
 
 
 def _synthesisers(data: Data, seed: int) -> dict[str, Callable[[Path], None]]:

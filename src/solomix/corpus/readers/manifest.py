@@ -102,7 +102,7 @@ def stretches(rows: pl.DataFrame, manifest: Location) -> tuple[pl.Series, pl.Ser
 
 
 def tidy(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.String).str.strip_chars().replace("", None)
+    return text.cast(pl.String).str.normalize("NFC").str.strip_chars().replace("", None)
 
 
 def _text_lists(rows: pl.DataFrame, name: str, manifest: Location, separator: str | None = None) -> pl.Expr:
