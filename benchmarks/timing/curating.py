@@ -113,9 +113,9 @@ def audiobox(inputs, count):
 
 FEATURES = [
     Feature("curate", curate, 20, 1_000),
-    Feature("curate-one-worker", curate_alone, None, 1_000),
+    Feature("curate-one-worker", curate_alone, None, 300),
     Feature("curate-long-file", curate_long, None, 120),
     Feature("curate-rerun", rerun, 20, 3_000),
     Feature("detect", detect, 2, 100),
-    Feature("audiobox", audiobox, 1, 6),
+    Feature("audiobox", audiobox, 2, 5),
 ]

@@ -86,6 +86,6 @@ def votes(inputs, count):
 
 FEATURES = [
     Feature("items", items, 10, 300),
-    Feature("listen", listen, 10, 300),
+    Feature("listen", listen, 10, 100),
     Feature("votes", votes, 10, 300),
 ]

@@ -44,7 +44,7 @@ def run_case(case, inputs):
     for title, other in theirs.items():
         if "answer" in found and "answer" in other:
             difference = np.abs(np.subtract(found["answer"], other["answer"])).max()
-            notes.append(f"The results differ from those of {title} by at most {difference:.1g}.")
+            notes.append(f"Largest difference from {title}: {difference:.1g}.")
     rows = [
         {"way": way, "ours": cost, "baseline": title, "theirs": other.get(way)}
         for way, cost in ours.items()

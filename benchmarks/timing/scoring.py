@@ -116,7 +116,8 @@ def beside_torchmetrics(job, seconds, repeats):
 
 
 def si_sdr(inputs, seconds):
-    """One output against one stem, at 16 kHz. Differences are in dB."""
+    """One output against one stem, at 16 kHz. Differences are in dB. Scores outside -40 to 20 dB are worked
+    out again in float64, which takes about three times as long."""
     return beside_torchmetrics(score_one, seconds, 10_000 // seconds)
 
 

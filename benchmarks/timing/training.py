@@ -176,8 +176,8 @@ def compare(inputs, seeds):
 
 
 FEATURES = [
-    Feature("train-separator", train_separator, 2, 20),
-    Feature("train-detector", train_detector, 2, 16),
+    Feature("train-separator", train_separator, 2, 16),
+    Feature("train-detector", train_detector, 2, 14),
     Feature("separate", separate, 2, 20),
-    Feature("compare", compare, 1, 3),
+    Feature("compare", compare, 1, 2),
 ]

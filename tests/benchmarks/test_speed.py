@@ -52,7 +52,7 @@ def test_rows_are_saved_as_they_finish_and_only_named_ones_change(tmp_path, monk
     assert add[6:10] == ["5.00 numbers", "half of it †", "6.00", "6.00"]
     assert add[11:] == ["3.0x", "**3.0x** |"]
     assert help[:3] == ["| `help`", "nothing", "CLI"] and len(help) == len(add)
-    assert "half of it by at most 1." in text
+    assert "difference from half of it: 1." in text
     assert text.startswith("Above\n") and text.endswith("\nBelow\n") and "stale" not in text
     assert [*json.loads(page.with_suffix(".json").read_text())] == ["add, small", "help, small"]
 
