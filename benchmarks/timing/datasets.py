@@ -102,7 +102,7 @@ def export_lhotse(inputs, count):
 
 
 FEATURES = [
-    Feature("split", split, 20, 3_000),
+    Feature("split", split, 20, 2_000),
     Feature("overlap", overlap, 200, 100_000),
     Feature("export-webdataset", export_webdataset, 20, 1_000),
     Feature("export-lhotse", export_lhotse, 20, 1_000),

@@ -66,3 +66,11 @@ def test_a_workers_cpu_time_is_counted():
 def test_the_manual_has_the_markers():
     text = speed.PAGE.read_text()
     assert text.index(table.START) < text.index(table.END)
+
+
+def test_steps_a_second_leave_out_what_is_done_once():
+    cases = [
+        {"amount": steps, "work": [steps, "steps"], "rows": [{"ours": ours, "theirs": theirs}]}
+        for steps, ours, theirs in [(2, {"wall_s": 5}, {"wall_s": 1}), (12, {"wall_s": 7}, {"wall_s": 6})]
+    ]
+    assert "5.0 steps a second, and 2.0 for the baseline" in table.steps_a_second(cases)[0]
