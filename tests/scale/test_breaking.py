@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import polars as pl
 import psutil
@@ -15,7 +16,14 @@ from outputs import assert_same_folder
 
 import solomix
 from solomix import SolomixError
+from solomix.corpus.table import MIXTURES
+from solomix.curation.verdicts import SCORES
+from solomix.engine import local
+from solomix.engine.choose import LocalEngine
+from solomix.engine.deaths import blamed
 from solomix.engine.local import map_batches
+from solomix.engine.signals import stop_held_back
+from solomix.store.resumable import ResumableTable
 
 
 @pytest.fixture(params=["curate", "mix"])
@@ -79,15 +87,73 @@ def test_a_killed_run_keeps_every_saved_score_and_leaves_no_worker(corpus, unbro
 
 def test_a_killed_workers_batches_are_done_again(tmp_path, caplog):
     def square(batch):
-        if batch[0] < 0 or (batch == [3] and not (tmp_path / "killed").exists()):
+        if batch == [3] and not (tmp_path / "killed").exists():
             (tmp_path / "killed").touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return batch[0] ** 2
 
     assert list(map_batches(square, [[n] for n in range(8)], "Squaring", 2)) == [n**2 for n in range(8)]
     assert "A worker was killed" in caplog.text
-    with pytest.raises(SolomixError, match="Workers keep being killed"):
-        list(map_batches(square, [[-1], [2]], "Squaring", 2))
+
+
+def test_an_item_that_kills_every_worker_is_named(monkeypatch):
+    def die_at_five(batch):
+        if 5 in batch:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr(local, "MAX_RETRIES", 1)
+    batches = local.in_batches(range(12), 4)
+    with pytest.raises(SolomixError, match=r"^clip 5 kills every worker"):
+        list(LocalEngine(2).map(die_at_five, batches, "Dying", check_node=print, name_of="clip {}".format))
+    assert "lack of memory" in str(blamed(batches[:1], partial(local.first_fatal, len), str))
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_results_do_not_pile_up_behind_a_slow_reader(ordered):
+    started, read = [], []
+
+    def note(batch):
+        started.append(batch)
+        return batch[0]
+
+    for result in map_batches(note, local.in_batches(range(100), 1), "Noting", 2, ordered, threads=True):
+        time.sleep(0.002)
+        read.append(result)
+        assert len(started) - len(read) <= 2 * local.MAX_AHEAD
+    assert (read if ordered else sorted(read)) == list(range(100))
+
+
+def test_a_result_that_cannot_be_saved_ends_the_work(tmp_path):
+    (tmp_path / ".scores-parts").touch()
+    results = (pl.DataFrame() for _ in range(2))
+    with pytest.raises(OSError):
+        ResumableTable(tmp_path / "scores.parquet", SCORES.format, SCORES.schema).extend(results)
+    assert not list(results)
+
+
+def test_a_set_resumes_from_repeated_or_scattered_rows(corpus, tmp_path):
+    mix = partial(solomix.mix, corpus, tmp_path, seconds=0.25, workers=1)
+    made, path = mix(count=6), tmp_path / "mixtures.parquet"
+    store = ResumableTable(path, MIXTURES, made.table.schema)
+    store.extend([made.table])  # as a kill leaves it between writing the table and deleting its parts
+    assert mix(count=6).table.equals(made.table)
+    store.replace(made.table.tail(2), made.settings)  # batches finish in any order
+    with pytest.raises(SolomixError, match="already holds 6 mixtures"):
+        mix(count=3)
+    assert mix(count=6).table.equals(made.table)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_every_kind_of_stop_can_be_held_back(number):
+    heard = []
+    before = signal.signal(number, lambda *_: heard.append("stop"))
+    try:
+        with stop_held_back():
+            signal.raise_signal(number)
+            heard.append("work")
+    finally:
+        signal.signal(number, before)
+    assert heard == ["work", "stop"]
 
 
 def test_two_commands_on_one_folder_leave_one_whole_result(job, tmp_path):

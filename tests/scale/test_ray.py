@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -47,7 +48,7 @@ def test_a_cluster_gives_the_local_engines_mixtures(cluster, corpus, unbroken_se
     assert_same_folder(tmp_path / "set", unbroken_set)
 
 
-def test_both_nodes_work_and_faults_are_met_or_named(cluster, corpus, tmp_path):
+def test_both_nodes_work_and_faults_are_met_or_named(cluster, corpus, tmp_path, monkeypatch):
     def work(batch):
         (tmp_path / ray.get_runtime_context().get_node_id()).touch()
         for _ in range(600):  # wait for the other node
@@ -63,6 +64,14 @@ def test_both_nodes_work_and_faults_are_met_or_named(cluster, corpus, tmp_path):
         assert sorted(squares) == [0, 1, 4, 9, 16, 25]
         assert len(list(tmp_path.iterdir())) == 3
 
+        def die_at_two(batch):
+            if 2 in batch:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        monkeypatch.setattr("solomix.engine.ray_data.MAX_RETRIES", 0)
+        with pytest.raises(SolomixError, match=r"^2 kills every worker"):
+            list(engine.map(die_at_two, [[0], [1, 2]], "Dying", check_node=len))
+
         for path in (corpus / "nowhere.wav", corpus / "street" / "text.wav"):
             batch = [("12345|stamp", str(path), None, None)]
             with pytest.raises(SolomixError, match=f"On the Ray node .*{path.name} is missing or different"):
@@ -70,6 +79,12 @@ def test_both_nodes_work_and_faults_are_met_or_named(cluster, corpus, tmp_path):
         with pytest.raises(SolomixError, match="no GPU"):
             solomix.curate(corpus, tmp_path / ".run", engine="ray", device="cuda")
         assert ray.is_initialized()  # a session is left to whoever opened it
+
+
+def test_a_cluster_of_another_python_is_refused_with_both_versions(cluster, corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr("ray._private.utils.compute_version_info", lambda: (ray.__version__, "3.0.1"))
+    with pytest.raises(SolomixError, match=rf"{platform.python_version()}.*3\.0\.1.*the cluster's versions"):
+        solomix.curate(corpus, tmp_path, ray_address=cluster.address)
 
 
 def test_a_node_must_share_the_output_and_the_bank(tmp_path):

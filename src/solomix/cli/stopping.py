@@ -15,7 +15,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+from solomix.engine.signals import STOPS
+
 RETRY_EVERY_S = 0.02
 WAIT_FOR_IMPORT_S = 0.5
 WAIT_FOR_CLEAN_UP_S = 10
@@ -35,7 +36,7 @@ class Stopper:
         self._is_serving = self._is_over = False
         self._stopped_at_s = self._deaf_until_s = 0.0
         # Under nohup, or as a script's background job, a signal is ignored and must stay so.
-        self._signals = [number for number in SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        self._signals = [number for number in STOPS if signal.getsignal(number) != signal.SIG_IGN]
 
     @property
     def exit_code(self) -> int:

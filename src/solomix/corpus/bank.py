@@ -9,7 +9,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ import polars as pl
 
 from solomix.audio import levels
 from solomix.audio.decode import DecodeError, read_audio
-from solomix.corpus.batches import ClipFile, FileBatches, check_node_sees
+from solomix.corpus.batches import ClipFile, map_files
 from solomix.corpus.stamps import stamped
 from solomix.engine.choose import Engine, LocalEngine
 from solomix.engine.progress import log
@@ -42,6 +42,7 @@ INDEX_SCHEMA = pl.Schema(
     }
 )
 ARRAYS = {"samples": np.int16, "powers": np.float32, "peaks": np.float32, "active": np.bool_}
+QUIET_WAIT_S = 5
 FULL_SCALE = 32767
 MAX_OFFSET_SHARE = 0.005  # of a clip's power: 0.02 dB
 
@@ -97,7 +98,7 @@ def open_bank(
     home = cache_folder("banks") / hashlib.sha256(identity.encode()).hexdigest()[:16]
     home.mkdir(exist_ok=True)
     files = stamped(clips, name="path")
-    with filelock.FileLock(home / ".lock"):  # other ranks wait here for the first to build it
+    with _in_turn(home):
         folder, index = _current(home, rate_hz)
         # A file that would not decode may since have been made readable.
         index = index.filter(pl.col("problem").is_null() | (pl.col("problem") == "is silent"))
@@ -112,6 +113,19 @@ def open_bank(
         usable = found["problem"].is_null()
         _report(found.filter(~usable), found.height, home / "left-out.parquet")
         return Bank(folder, rate_hz, found.filter(usable)), clips.filter(usable)
+
+
+@contextlib.contextmanager
+def _in_turn(home: Path) -> Iterator[None]:
+    """Other commands and ranks wait here for the first to build the bank."""
+    lock = filelock.FileLock(home / ".lock")
+    try:
+        held = lock.acquire(timeout=QUIET_WAIT_S)
+    except filelock.Timeout:
+        log.info("Waiting for another process, which is decoding the same clips.")
+        held = lock.acquire()
+    with held:
+        yield
 
 
 def _index(folder: Path) -> ResumableTable:
@@ -140,7 +154,7 @@ def _block_bytes(name: str, rate_hz: int) -> int:
 
 def _appended(
     folder: Path, index: pl.DataFrame, clips: pl.DataFrame, rate_hz: int, engine: Engine
-) -> Iterator[pl.DataFrame]:
+) -> Generator[pl.DataFrame]:
     """Add `clips` to the files. Yields their rows of the index, once their audio is on the disk."""
     folder.mkdir(exist_ok=True)
     end_block = _end_block(index)
@@ -149,7 +163,7 @@ def _appended(
         for name, file in files.items():  # drop what a killed build wrote past its index
             file.truncate(end_block * _block_bytes(name, rate_hz))
         work = partial(_pack_batch, rate_hz=rate_hz)
-        for batch in engine.map(work, FileBatches(clips), "Decoding", check_node=check_node_sees):
+        for batch in stack.enter_context(contextlib.closing(map_files(engine, work, clips, "Decoding"))):
             rows = []
             for stamp, arrays, *facts in batch:
                 for name, array in arrays.items():

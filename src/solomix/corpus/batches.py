@@ -1,12 +1,14 @@
 """Share out clips' files in batches of about equal work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
 
 from solomix.corpus.stamps import file_stamp
-from solomix.engine.local import MAX_BATCHES
+from solomix.engine.choose import Engine
+from solomix.engine.local import MAX_BATCHES, Result
 from solomix.errors import SolomixError
 
 BATCH_BYTES = 48_000_000
@@ -15,8 +17,22 @@ OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny f
 ClipFile = tuple[str, str, float | None, float | None]  # stamp, path, start_s, end_s
 
 
+def map_files(
+    engine: Engine,
+    work: Callable[[Sequence[ClipFile]], Result],
+    files: pl.DataFrame,
+    title: str,
+    *,
+    most_clips: int | None = None,
+    gpu_share: float = 0.0,
+) -> Generator[Result]:
+    """Yield `work(batch)` for batches of the stamped `files`. `most_clips` suits a slow model."""
+    batches, path_of = FileBatches(files, most_clips), itemgetter(1)
+    return engine.map(work, batches, title, check_node=check_node_sees, name_of=path_of, gpu_share=gpu_share)
+
+
 class FileBatches(Sequence[list[ClipFile]]):
-    """In order. A batch becomes Python objects only when it is wanted. `most_clips` suits a slow model."""
+    """In order. A batch becomes Python objects only when it is wanted."""
 
     def __init__(self, files: pl.DataFrame, most_clips: int | None = None) -> None:
         self.files = files.select("stamp", "path", "start_s", "end_s")

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from solomix.audio.decode import DecodeError
-from solomix.corpus.batches import ClipFile, FileBatches, check_node_sees
+from solomix.corpus.batches import ClipFile, map_files
 from solomix.corpus.stamps import CLIP_OF_STAMP
 from solomix.engine.choose import Engine
 from solomix.engine.devices import best_device, is_cuda
@@ -71,9 +71,9 @@ class Measure:
         def compute(pending: pl.DataFrame) -> Iterable[pl.DataFrame]:
             load()  # one download, rather than one for each worker
             work = partial(self._measure_batch, scorer=scorer, measure=measure)
-            batches, title = FileBatches(pending, CLIPS_PER_BATCH), f"Computing {self.format.name}"
+            title = f"Computing {self.format.name}"
             gpu_share = float(is_cuda(engine.device or best_device()))
-            return engine.map(work, batches, title, check_node=check_node_sees, gpu_share=gpu_share)
+            return map_files(engine, work, pending, title, most_clips=CLIPS_PER_BATCH, gpu_share=gpu_share)
 
         found, _ = self.updated(run, files, scorer, compute)
         for path in found.filter(pl.col(next(iter(self.columns))).is_null())["path"]:

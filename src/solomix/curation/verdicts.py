@@ -1,6 +1,6 @@
 """Score a corpus with the detector, doing only the work that is not already there, and give verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -11,15 +11,16 @@ import polars as pl
 
 from solomix.audio.decode import DecodeError, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
-from solomix.corpus.batches import ClipFile, FileBatches, check_node_sees
+from solomix.corpus.batches import ClipFile, map_files
 from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
 from solomix.curation.score import SCORING_VERSION, Score, score_stream, verdict_of
 from solomix.curation.segments import Segment, solo_segments
 from solomix.engine.choose import Engine
-from solomix.engine.devices import is_cuda
+from solomix.engine.devices import best_device, is_cuda
 from solomix.errors import SolomixError
-from solomix.models.detector import load_detector
+from solomix.models.detector import load_detector, uses_pytorch
+from solomix.store.folders import full_path
 from solomix.store.tables import TableFormat
 
 GPU_SHARE = 0.25  # decoding is on the CPU, so one worker would leave a GPU idle
@@ -47,13 +48,9 @@ class Scored(NamedTuple):
 
 def score_corpus(clips: pl.DataFrame, run: Path, detector: str | Path | None, engine: Engine) -> Scored:
     scorer = _scorer(detector)
-    work = partial(_score_batch, detector=Path(detector).resolve() if detector else None, scorer=scorer)
-    gpu_share = GPU_SHARE if is_cuda(engine.device) else 0.0
-
-    def compute(pending: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        batches = FileBatches(pending)
-        return engine.map(work, batches, "Scoring", check_node=check_node_sees, gpu_share=gpu_share)
-
+    work = partial(_score_batch, detector=full_path(detector) if detector else None, scorer=scorer)
+    device = engine.device or (best_device() if uses_pytorch(load_detector(detector)) else None)
+    compute = partial(map_files, engine, work, title="Scoring", gpu_share=GPU_SHARE * is_cuda(device))
     scores, newly_scored = SCORES.updated(run, stamped(clips), scorer, compute)
     return Scored(scores.drop("p_frames"), scorer, newly_scored)
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, runtime_checkable
 
+from solomix.engine.deaths import WorkersKilled, blamed
 from solomix.engine.devices import checked_device, using_device
-from solomix.engine.local import Item, Result, check_workers, map_batches
+from solomix.engine.local import Item, Result, check_workers, first_fatal, map_batches
 from solomix.errors import SolomixError
 
 
@@ -19,12 +21,14 @@ class Engine(Protocol):
         title: str,
         *,
         check_node: Callable[[Sequence[Item]], None],
+        name_of: Callable[[Item], str] = str,
         gpu_share: float = 0.0,
         threads: bool = False,
     ) -> Generator[Result]:
         """Yield `work(batch)` for each batch, as each is finished.
 
         On another machine, `check_node(batch)` runs first, and raises if the batch's files are not there.
+        An item that kills its workers is reported as `name_of(item)`.
         A worker on a GPU takes `gpu_share` of it. `threads` says that the work mostly waits for the disk.
         """
 
@@ -45,11 +49,15 @@ class LocalEngine:
         title: str,
         *,
         check_node: Callable[[Sequence[Item]], None],
+        name_of: Callable[[Item], str] = str,
         gpu_share: float = 0.0,
         threads: bool = False,
     ) -> Generator[Result]:
         workers = self.workers or (round(1 / gpu_share) if gpu_share else None)
-        return map_batches(work, batches, title, workers, ordered=False, threads=threads)
+        try:
+            yield from map_batches(work, batches, title, workers, ordered=False, threads=threads)
+        except WorkersKilled as killed:
+            raise blamed(killed.suspects, partial(first_fatal, work), name_of) from None
 
 
 @contextmanager

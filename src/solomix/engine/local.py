@@ -4,11 +4,13 @@ import os
 import threading
 import time
 import warnings
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
+from solomix.engine.deaths import MAX_RETRIES, Batches, WorkersKilled
 from solomix.engine.devices import chosen_device, using_device
 from solomix.engine.progress import log, progress_bar
 from solomix.engine.signals import interrupts_kept_from_children
@@ -17,7 +19,7 @@ from solomix.errors import SolomixError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_RESTARTS = 3
+MAX_AHEAD = 8  # batches a worker whose results are not yet read
 # Each finished batch is saved as a file, and is a task for Ray. A huge job takes larger ones.
 MAX_BATCHES = 10_000
 
@@ -46,15 +48,21 @@ def map_batches(
     backend: dict[str, Any] = {"backend": "threading"}
     if not threads:
         backend = {"backend": "loky", "inner_max_num_threads": 1, "initializer": _end_with_parent}
-    unfinished, device = set(range(len(batches))), chosen_device()
-    workers = min(workers or joblib.cpu_count(), len(batches))
+    workers, device = min(workers or joblib.cpu_count(), len(batches)), chosen_device()
+    waiting, under_way, deaths = deque(range(len(batches))), set[int](), Counter[int]()
+
+    def jobs(run: Callable[..., Any]) -> Iterator[Any]:
+        # joblib piles up results without limit when they are read slowly, so then a round ends early.
+        while waiting and len(under_way) < MAX_AHEAD * workers:
+            under_way.add(at := waiting.popleft())
+            yield joblib.delayed(run)(work, batches[at], at, device)
+
     with (
         threadpool_limits(1),
         progress_bar(title, sum(map(len, batches))) as advance,
         _awaited(workers) if threads else nullcontext(_run) as run,
     ):
-        for restarts_left in range(MAX_RESTARTS, -1, -1):
-            jobs = (joblib.delayed(run)(work, batches[at], at, device) for at in sorted(unfinished))
+        while waiting:
             with joblib.parallel_config(**backend):
                 pool = joblib.Parallel(
                     n_jobs=workers,
@@ -63,19 +71,34 @@ def map_batches(
                     max_nbytes=None,
                 )
             try:
-                with _started(pool, jobs) as results:
+                with _started(pool, jobs(run)) as results:
                     for at, count, result in results:
-                        unfinished.remove(at)
+                        under_way.remove(at)
                         advance(count)
                         yield result
-                return
             except TerminatedWorkerError:
-                if restarts_left:
-                    log.warning("A worker was killed. Its unfinished work is being done again.")
-    raise SolomixError(
-        "Workers keep being killed, most likely for lack of memory. Finished work is saved: "
-        "run the command again, with fewer --workers."
-    )
+                deaths.update(under_way)
+                if suspects := [batches[at] for at in sorted(under_way) if deaths[at] > MAX_RETRIES]:
+                    raise WorkersKilled(suspects) from None
+                log.warning("A worker was killed. Its unfinished work is being done again.")
+                waiting.extendleft(sorted(under_way, reverse=True))
+                under_way.clear()
+
+
+def first_fatal(work: Callable[[Sequence[Item]], object], batches: Batches) -> Sequence[Item] | None:
+    """The first batch that kills a worker which has the machine to itself."""
+    from joblib.externals.loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
+
+    pool = ProcessPoolExecutor(1, initializer=_end_with_parent)
+    try:
+        for batch in batches:
+            with interrupts_kept_from_children():
+                outcome = pool.submit(_run, work, batch, 0, chosen_device())
+            if isinstance(outcome.exception(), TerminatedWorkerError):
+                return batch
+    finally:
+        pool.shutdown(kill_workers=True)
+    return None
 
 
 def check_workers(workers: int | None) -> None:

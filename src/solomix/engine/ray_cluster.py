@@ -65,5 +65,11 @@ def _join(address: str) -> None:
             socket.create_connection((place[1], int(place[2])), CONNECT_TIMEOUT_S).close()
         ray.init(address, **QUIET)
     except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        raise SolomixError(f"The Ray cluster at {address} cannot be joined: {cause}. {fix}") from error
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        if isinstance(error, ray.exceptions.AuthenticationError):
+            fix = ""  # Ray has given it
+        elif cause.startswith("Version mismatch"):
+            fix = "Use the cluster's versions of Ray and Python."
+        raise SolomixError(
+            f"The Ray cluster at {address} cannot be joined: {cause}. {fix}".strip()
+        ) from error

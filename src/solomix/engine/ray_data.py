@@ -8,8 +8,9 @@ from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any
 
+from solomix.engine.deaths import MAX_RETRIES, Batches, blamed
 from solomix.engine.devices import is_cuda, using_device
-from solomix.engine.local import Item, Result
+from solomix.engine.local import MAX_AHEAD, Item, Result
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError, needs_extra
 
@@ -37,6 +38,7 @@ class RayEngine:
         title: str,
         *,
         check_node: Callable[[Sequence[Item]], None],
+        name_of: Callable[[Item], str] = str,
         gpu_share: float = 0.0,
         threads: bool = False,
     ) -> Generator[Result]:
@@ -47,18 +49,28 @@ class RayEngine:
         job = partial(
             _run, ray.put(cloudpickle.dumps(work)), check_node, self.device or "cpu", version("solomix")
         )
-        rows = _quiet_dataset([{"batch": cloudpickle.dumps(batch)} for batch in batches]).map(
+        num_gpus = gpu_share if is_cuda(self.device) else 0
+        rows = _quiet_dataset([_row(batch, at) for at, batch in enumerate(batches)]).map(
             job,
             compute=ray.data.TaskPoolStrategy(self.workers),
-            num_gpus=gpu_share if is_cuda(self.device) else 0,
+            num_gpus=num_gpus,
             max_calls=0,  # otherwise a GPU's worker, and its model, last for one batch
+            max_retries=MAX_RETRIES,  # Ray Data's default is to try for ever
         )
-        with progress_bar(title, sum(map(len, batches))) as advance:
-            for outcome in _outcomes(rows):
-                if isinstance(outcome, Exception):
-                    raise outcome
-                advance(outcome[0])
-                yield outcome[1]
+        unfinished = set(range(len(batches)))
+        try:
+            with progress_bar(title, sum(map(len, batches))) as advance:
+                for at, outcome in _outcomes(rows):
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    unfinished.remove(at)
+                    advance(len(batches[at]))
+                    yield outcome
+        except ray.exceptions.WorkerCrashedError:
+            # Batches start in order, so the fatal one is among the first that are left.
+            under_way = sorted(unfinished)[: MAX_AHEAD * int(ray.cluster_resources().get("CPU", 1))]
+            suspects = [batches[at] for at in under_way]
+            raise blamed(suspects, partial(_first_fatal, job, num_gpus), name_of) from None
 
     def close(self) -> None:
         if self._session:
@@ -82,7 +94,24 @@ class RayEngine:
             raise SolomixError("This Ray has no GPU. Add a node that has one, or leave out --device cuda.")
 
 
-def _quiet_dataset(rows: list[dict[str, bytes]]) -> Any:
+def _row(batch: Sequence[Any], position: int) -> dict[str, Any]:
+    return {"position": position, "batch": cloudpickle.dumps(batch)}
+
+
+def _first_fatal(job: Callable[..., Any], num_gpus: float, batches: Batches) -> Sequence[Any] | None:
+    task: Any = ray.remote(max_retries=0, max_calls=0, num_gpus=num_gpus)(lambda batch: job(_row(batch, 0)))
+
+    def dies(outcome: "ray.ObjectRef") -> bool:
+        return isinstance(outcome.future().exception(), ray.exceptions.WorkerCrashedError)
+
+    outcomes = [task.remote(batch) for batch in batches]
+    ray.wait(outcomes, num_returns=len(outcomes))
+    # One that died among others may only have been short of memory, so it is tried again alone.
+    tried = zip(batches, outcomes, strict=True)
+    return next((batch for batch, outcome in tried if dies(outcome) and dies(task.remote(batch))), None)
+
+
+def _quiet_dataset(rows: list[dict[str, Any]]) -> Any:
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
     with ray.data.DataContext.current(context):
@@ -93,6 +122,8 @@ def _outcomes(rows: Any) -> Iterator[Any]:
     try:
         for block in rows.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             yield from map(cloudpickle.loads, block["outcome"].to_pylist())
+    except ray.exceptions.WorkerCrashedError:
+        raise
     except (ray.exceptions.RayError, ray.data.exceptions.ExecutionTimeoutError) as error:
         cause = str(error).strip().splitlines()[-1]
         fix = SAME_INSTALL if "ModuleNotFoundError" in str(error) else "Check the cluster with `ray status`."
@@ -104,7 +135,7 @@ def _run(
     check_node: Callable[[Any], None],
     device: str,
     solomix_version: str,
-    row: dict[str, bytes],
+    row: dict[str, Any],
 ) -> dict[str, bytes]:
     """Faults that a user can mend come back as values, since Ray would wrap them in its tracebacks."""
     outcome: Any
@@ -113,12 +144,12 @@ def _run(
             raise SolomixError(f"solomix is {_installed_version()}, not {solomix_version}. {SAME_INSTALL}")
         check_node(batch := cloudpickle.loads(row["batch"]))
         with using_device(device):
-            outcome = len(batch), _fetched(work)(batch)
+            outcome = _fetched(work)(batch)
     except SolomixError as error:
         outcome = SolomixError(f"On the Ray node {socket.gethostname()}: {error}")
-    except OSError as error:
+    except (OSError, MemoryError) as error:
         outcome = error
-    return {"outcome": cloudpickle.dumps(outcome)}
+    return {"outcome": cloudpickle.dumps((row["position"], outcome))}
 
 
 @lru_cache(maxsize=1)

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 @contextmanager
 def stop_held_back() -> Iterator[list[int]]:
-    """Ctrl-C or SIGTERM waits in the list until the block ends. A second one does not wait.
+    """A stop waits in the list until the block ends. A second one does not wait.
 
     A handler that the block sets is replaced with the one from before.
     """
     held: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    before = {number: signal.getsignal(number) for number in STOPS if is_main}
     before = {number: handler for number, handler in before.items() if handler not in (None, signal.SIG_IGN)}
 
     def release() -> None:

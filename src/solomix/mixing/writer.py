@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -87,13 +86,20 @@ def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
     (mark := draft_beside(store.path)).touch()  # a node's own folder of the same name would not have it
     try:
         check_node = partial(_check_shared, mark=mark, bank=mixer.bank.folder)
-        with closing(engine.map(work, batches, "Mixing", check_node=check_node, threads=True)) as results:
-            store.extend(results)
+        name_of = partial(_named, mixer=mixer)
+        store.extend(
+            engine.map(work, batches, "Mixing", check_node=check_node, name_of=name_of, threads=True)
+        )
     finally:
         mark.unlink()
+    remove_drafts(out)  # those of a worker that was killed
     table = store.read().unique("index", keep="last").sort("index")
     store.replace(table, settings)
     return MixtureSet(out, table, settings)
+
+
+def _named(index: int, mixer: Mixer) -> str:
+    return f"A clip of mixture {index} ({', '.join(stem.clip_id for stem in mixer.recipe(index).stems)})"
 
 
 def _check_shared(_: Sequence[int], mark: Path, bank: Path) -> None:
@@ -124,10 +130,9 @@ def _check_same(
 ) -> None:
     """A set is only ever extended, never blended with another or cut short."""
     changed = [name for name in new if name not in ("sources", "background") and new[name] != old.get(name)]
-    if not changed and done.height > len(mixer):
-        raise SolomixError(
-            f"{out} already holds {done.height:,} mixtures. Raise --count, or choose another --out."
-        )
+    # After a kill, rows may be repeated or have gaps, so their number says nothing.
+    if not changed and (count := max(done["index"], default=-1) + 1) > len(mixer):
+        raise SolomixError(f"{out} already holds {count:,} mixtures. Raise --count, or choose another --out.")
     if not changed and any(
         mixer.recipe(index).to_json() != recipe
         for index, recipe in done.select("index", "recipe").iter_rows()

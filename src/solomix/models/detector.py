@@ -53,6 +53,7 @@ class OnnxDetector:
                 f"{path} is not a solomix detector. Make one with `solomix train detector`."
             ) from error
         check_not_newer(path, self.card["version"], DETECTOR_VERSION)
+        self.session.disable_fallback()  # or a fault on the GPU would move the rest to the CPU
         if is_cuda(device) and CUDA not in self.session.get_providers():  # it would use the CPU instead
             raise SolomixError(
                 f"ONNX Runtime cannot start on {device}. Check the GPU with `nvidia-smi`, and that CUDA and "
@@ -129,6 +130,11 @@ class TunedDetector:
     def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
         p_single, p_frames, summary = self.base.outputs(power)
         return self.head(p_single, summary), p_frames
+
+
+def uses_pytorch(detector: Detector) -> bool:
+    """Such a one takes a GPU without being told to."""
+    return not isinstance(detector, OnnxDetector | TunedDetector)
 
 
 def tunable_base(location: str | Path | None) -> OnnxDetector:

@@ -4,8 +4,8 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import polars as pl
@@ -35,9 +35,10 @@ class ResumableTable:
         return pl.concat([pl.DataFrame(schema=self.schema), *tables], rechunk=False)
 
     def extend(self, results: Iterable[pl.DataFrame]) -> None:
-        """Save each result as it comes."""
-        for result in results:
-            self.format.write(self.parts / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet", result)
+        """Save each result as it comes. If one cannot be saved, the workers that make the rest are ended."""
+        with closing(results) if isinstance(results, Generator) else nullcontext():
+            for result in results:
+                self.format.write(self.parts / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet", result)
 
     def replace(self, table: pl.DataFrame, settings: dict[str, object] | None = None) -> None:
         self.format.write(self.path, table, settings)
