@@ -49,7 +49,7 @@ class MeaningMatcher:
 
     def _vectors(self, texts: Sequence[str]) -> np.ndarray:
         def encode(batch: Sequence[str]) -> list[bytes]:
-            return [vector.tobytes() for vector in self._encoder.encode(batch)]
+            return [vector.tobytes() for vector in self._encoder.encode_together(batch)]
 
         rows = cached_map(encode, texts, f"vectors {MiniLmEncoder.identity}", batch_size=512)
         return np.frombuffer(b"".join(rows), np.float32).reshape(len(texts), -1)

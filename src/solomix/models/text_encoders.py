@@ -30,13 +30,18 @@ class MiniLmEncoder:
     identity = f"{MINILM_ID}@{MINILM_REVISION}"
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
+        return np.concatenate([self.encode_together([text]) for text in texts])
+
+    def encode_together(self, texts: Sequence[str]) -> np.ndarray:
+        """Quicker for many short texts, but a vector's last digits may depend on its company."""
         tokenizer, session = self._model
-        vectors = []
-        for text in texts:
-            ids = np.array([tokenizer.encode(text).ids], np.int64)
+        tokens, vectors = [tokenizer.encode(text).ids for text in texts], {}
+        for length in set(map(len, tokens)):
+            rows = [row for row, ids in enumerate(tokens) if len(ids) == length]
+            ids = np.array([tokens[row] for row in rows], np.int64)
             inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-            vectors.append(session.run(None, inputs)[0][0].mean(axis=0))
-        return _unit_length(vectors)
+            vectors.update(zip(rows, session.run(None, inputs)[0].mean(axis=1), strict=True))
+        return _unit_length([vectors[row] for row in range(len(texts))])
 
     @cached_property
     def _model(self) -> tuple[Any, Any]:
