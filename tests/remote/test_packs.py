@@ -1,5 +1,7 @@
 """Tar shards and Hugging Face Parquet files, on this machine."""
 
+import errno
+import gzip
 import json
 import random
 import shutil
@@ -20,7 +22,10 @@ from solomix.corpus.readers import packs
 from solomix.corpus.sources import read_sources
 from solomix.corpus.stamps import file_stamp, stamped
 from solomix.errors import SolomixError
+from solomix.store import gzipped
 from solomix.store.clip_files import open_clip
+from solomix.store.folders import cache_folder
+from solomix.store.remote import StorageError
 
 
 def content_of(path):
@@ -117,15 +122,45 @@ class TestTar:
         assert [len(read_sources(shard)) for _ in range(2)] == [1, 1]
         assert caplog.text.count("cut short or damaged after 1 clips") == 2
 
-    def test_a_compressed_tar_is_refused_or_named(self, wav, tmp_path, caplog):
-        squeezed = write_tar(tmp_path / "a.tar.gz", [("a.wav", wav)], mode="w:gz")
-        with pytest.raises(SolomixError, match="gunzip"):
-            read_sources(squeezed)
-        with pytest.raises(SolomixError, match=r"b\.tar is damaged or is not a plain tar"):
-            read_sources(shutil.copy(squeezed, tmp_path / "b.tar"))
-        (tmp_path / "c.wav").write_bytes(wav)
-        assert len(read_sources(tmp_path)) == 1
-        assert "a.tar.gz" in caplog.text and "b.tar is damaged" in caplog.text
+    def test_other_names_of_sidecars_and_what_a_sample_shares(self, wav, tmp_path):
+        sidecars = {
+            "1.label": b"owl",
+            "2.metadata.json": b'{"label": "cat"}',
+            "3.a.wav.json": b'{"label": "dog"}',
+            "4.json": b'{"license": "CC0"}',
+            "4.s1.cls": b"5",
+            "2024.05.01.txt": b"a day",
+            "2024.05.02.txt": b"the next",
+        }
+        stems = (
+            "1",
+            "2",
+            "2024.05.01",
+            "2024.05.02",
+            "3.a",
+            "4.mix",
+            "4.s1",
+            "5.mix",
+            "5.s1",
+            "pop.1",
+            "pop.2",
+        )
+        clips = read_sources(
+            write_tar(tmp_path / "a.tar", [*((f"{stem}.WAV", wav) for stem in stems), *sidecars.items()])
+        )
+        assert clips["label"][:7].to_list() == ["owl", "cat", None, None, "dog", None, "5"]
+        assert clips["licence"][5:7].to_list() == ["CC0", "CC0"]
+        shared = clips.filter(pl.col("recording").is_duplicated())["recording"]
+        assert shared.to_list() == ["file:a.tar/4"] * 2 + ["file:a.tar/5"] * 2
+
+    def test_described_members_keep_their_folders_split_and_freesound_id(self, wav, tmp_path):
+        names = ("test/7__a__b", "train/8")
+        members = [each for name in names for each in [(f"{name}.wav", wav), (f"{name}.txt", b"words")]]
+        clips = read_sources(write_tar(tmp_path / "a.tar", members))
+        assert clips["split", "recording"].rows() == [
+            ("test", "freesound:7"),
+            ("train", "file:a.tar/train/8.wav"),
+        ]
 
     def test_only_a_changed_shard_is_scanned_and_its_old_paths_give_no_other_clip(
         self, wav, tmp_path, monkeypatch
@@ -144,7 +179,105 @@ class TestTar:
             read_audio(before["path"][1], 8000)
 
 
+class TestGzipped:
+    def test_shards_read_as_plain_ones_and_are_decompressed_once(self, loose, tmp_path, monkeypatch):
+        plain = read_sources(write_shards(tmp_path / "a/shards", audio_files(loose)))
+        (folder := tmp_path / "b/shards").mkdir(parents=True)
+        for shard in (tmp_path / "a/shards").iterdir():
+            (folder / f"{shard.name}.gz").write_bytes(gzip.compress(shard.read_bytes()))
+        clips = read_sources(folder)
+        monkeypatch.setattr(gzipped, "_decompress", None)
+        assert clips["label", "captions"].equals(plain["label", "captions"])
+        assert clips["clip_id"][4] == "shard-001.tar.gz/01.flac"
+        assert read_sources(f"{folder}/shard-{{000..002}}.tar.gz").equals(clips)
+        assert list(map(content_of, clips["path"])) == list(map(content_of, plain["path"]))
+
+    def test_the_cache_holds_one_version_and_may_be_deleted(self, wav, tmp_path, monkeypatch):
+        monkeypatch.setenv("SOLOMIX_CACHE", str(tmp_path / "cache"))
+        for name in ("a.wav", "bb.wav"):
+            (path,) = read_sources(write_tar(tmp_path / "a.tgz", [(name, wav)], mode="w:gz"))["path"]
+        assert len(list(cache_folder("tars").rglob("*.tar"))) == 1
+        shutil.rmtree(tmp_path / "cache")
+        assert content_of(path) == wav
+
+    def test_a_full_cache_is_no_verdict(self, wav, tmp_path, monkeypatch):
+        def fill_disk(*_):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        (path,) = read_sources(write_tar(tmp_path / "a.tgz", [("a.wav", wav)], mode="w:gz"))["path"]
+        shutil.rmtree(cache_folder("tars"))
+        monkeypatch.setattr(gzipped, "_decompress", fill_disk)
+        with pytest.raises(StorageError, match=r"No space left.*SOLOMIX_CACHE"):
+            read_audio(path, 8000)
+
+    def test_a_cut_or_misnamed_one(self, tmp_path, caplog):
+        members = [(f"{number}.wav", random.Random(number).randbytes(50_000)) for number in range(3)]
+        shard = write_tar(tmp_path / "a.tar.gz", members, mode="w:gz")
+        with pytest.raises(SolomixError, match=r"b\.tar is damaged or is not a plain tar"):
+            read_sources(shutil.copy(shard, tmp_path / "b.tar"))
+        with pytest.raises(SolomixError, match="is not gzipped"):
+            read_sources(write_tar(tmp_path / "c.tar.gz", members))
+        shard.write_bytes(shard.read_bytes()[:120_000])
+        assert list(map(content_of, read_sources(shard)["path"])) == [members[0][1], members[1][1]]
+        assert "cut short or damaged after 2 clips" in caplog.text
+
+    def test_one_beside_other_audio_is_named_and_left(self, wav, tmp_path, caplog):
+        write_tar(tmp_path / "a.tar.gz", [("a.wav", wav)], mode="w:gz")
+        (tmp_path / "c.wav").write_bytes(wav)
+        assert len(read_sources(tmp_path)) == 1 and "a.tar.gz" in caplog.text
+        with pytest.raises(SolomixError, match="Decompress it"):
+            read_sources(write_tar(tmp_path / "a.tar.xz", [("a.wav", wav)], mode="w:xz"))
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.parquet"])
+class TestShuffled:
+    """The clips have one size, and are numbered afresh or have no names."""
+
+    def write(self, pack, loose, order):
+        contents = [(loose / f"bell/{number:02d}.wav").read_bytes() for number in order]
+        if pack.suffix == ".parquet":
+            write_hub_parquet(pack, [{"bytes": content, "path": None} for content in contents])
+        else:
+            members = [(f"{number}.wav", content) for number, content in enumerate(contents)]
+            write_tar(pack, members, mode="w:gz" if pack.suffix == ".gz" else "w")
+        return pack
+
+    def test_a_run_exports_only_what_is_still_in_place(self, loose, tmp_path, name):
+        pack = self.write(tmp_path / name, loose, [0, 6, 9])
+        run = solomix.curate(pack, tmp_path / "run", threshold=0, workers=1)
+        self.write(pack, loose, [0, 9, 6])
+        assert content_of(run.clips["path"][0]) == (loose / "bell/00.wav").read_bytes()
+        for path in run.clips["path"][1:]:
+            with pytest.raises(DecodeError, match="its pack has changed"):
+                read_audio(path, 8000)
+        solomix.export(tmp_path / "run", tmp_path / "out", format="audiofolder", workers=1)
+        assert len(list((tmp_path / "out").rglob("*.wav"))) == 1
+
+    def test_an_old_manifest_in_the_folder_gives_no_id_twice(self, loose, tmp_path, name, caplog):
+        self.write(tmp_path / name, loose, [0, 6])
+        read_sources(tmp_path).select("path").write_csv(tmp_path / "clips.csv")
+        self.write(tmp_path / name, loose, [0, 9, 6])
+        clips = read_sources(tmp_path)
+        assert len(clips) == clips["clip_id"].n_unique() == 3
+        assert "lists 1 clips whose packs have changed" in caplog.text
+
+
 class TestParquet:
+    @pytest.mark.parametrize(
+        ("name", "split"),
+        [
+            ("train/shard-00000-of-00002.parquet", "train"),
+            ("train/esc50-00000-of-00002.parquet", "train"),
+            ("data/shard-00000-of-00002.parquet", None),
+            ("data/test.other-00000-of-00002.parquet", "test.other"),
+            ("data/train_clean-00000-of-00002-1a2b.parquet", "train_clean"),
+            ("default/validation/0000.parquet", "validation"),
+        ],
+    )
+    def test_the_split_in_a_name(self, wav, tmp_path, name, split):
+        write_hub_parquet(tmp_path / name, [{"bytes": wav, "path": None}])
+        assert read_sources(tmp_path)["split"].to_list() == [split]
+
     def test_class_names_splits_and_bytes(self, loose, tmp_path):
         files = audio_files(loose)
         tags = datasets.List(datasets.ClassLabel(names=["near", "far"])), [[1, 0]] * 4
@@ -177,7 +310,8 @@ class TestParquet:
     def test_rows_with_no_bytes_no_name_or_nothing(self, wav, tmp_path):
         (tmp_path / "b.wav").write_bytes(wav)
         cells = [{"bytes": wav, "path": None}, {"bytes": None, "path": "b.wav"}, None]
-        pl.DataFrame({"audio": cells, "label": ["x", "y", "z"]}).write_parquet(tmp_path / "a.parquet")
+        table = pl.DataFrame({"audio": cells, "label": ["x", "y", "z"]})
+        table.write_parquet(tmp_path / "a.parquet", statistics=False)
         clips = read_sources(tmp_path)
         assert clips["clip_id", "label"].rows() == [
             *[("a.parquet/000000/audio", "x"), ("a.parquet/000002/audio", "z"), ("b.wav", "y")]

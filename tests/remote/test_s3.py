@@ -1,7 +1,9 @@
 """Sources behind a URL, on a real S3 server."""
 
 import functools
+import gzip
 import http.server
+import os
 import socket
 import sys
 import threading
@@ -22,7 +24,7 @@ from solomix.corpus.sources import read_sources
 from solomix.corpus.stamps import file_stamp, stamped
 from solomix.curation.review import Review
 from solomix.errors import SolomixError
-from solomix.store import clip_files, ranges
+from solomix.store import clip_files, ranges, remote
 from solomix.store.decisions import DecisionLog
 from solomix.store.remote import StorageError
 from solomix.web.review_clips import details, part_media
@@ -131,6 +133,12 @@ class TestFolders:
         assert len(read_audio(clips["path"][1], RATE)) == 1600
         with pytest.raises(DecodeError, match="is empty"):
             read_audio(clips["path"][4], RATE)
+
+    def test_a_listing_of_several_pages(self, s3, urls, loose, new_connection, monkeypatch):
+        system = remote._file_system("s3://corpora", os.getpid())
+        monkeypatch.setattr(system, "call_s3", functools.partial(system.call_s3, MaxKeys=5))
+        assert read_sources(urls["files"])["clip_id"].equals(read_sources(loose)["clip_id"])
+        assert sum("continuation-token" in line for line in s3.relay.requests) == 2
 
     def test_a_replaced_file_of_the_same_size_is_scored_again(self, s3, loose, tmp_path):
         url = s3.upload(loose / "bell")
@@ -258,8 +266,26 @@ class TestFailures:
     ):
         (tmp_path / "a.csv").write_text(f"path\n{urls['files']}/bell/00.wav\n")
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
-        with pytest.raises(SolomixError, match="credentials are refused"):
+        with pytest.raises(SolomixError, match=r"signature.*AWS_SECRET_ACCESS_KEY"):
             read_sources(tmp_path / "a.csv")
+
+    def test_credentials_that_go_bad_are_no_verdict_on_a_row(self, s3, urls, new_connection, monkeypatch):
+        path = read_sources(urls["hub"])["path"][0]
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
+        remote._file_system.cache_clear()
+        with pytest.raises(StorageError, match="signature"):
+            read_audio(path, RATE)
+
+    def test_a_gzipped_shard_that_fails_part_way_is_not_kept_as_cut(self, s3, copies, tmp_path, monkeypatch):
+        monkeypatch.setattr(ranges, "MAX_FETCH_BYTES", 20_000)
+        (tmp_path / "a.tar.gz").write_bytes(gzip.compress((copies["shards"] / "shard-000.tar").read_bytes()))
+        url = s3.upload(tmp_path)
+        s3.relay.cut = rb"bytes=[1-9]"
+        with pytest.raises(StorageError, match="cannot be reached"):
+            read_sources(url)
+        s3.relay.cut = None
+        assert [len(read_audio(path, RATE)) for path in read_sources(url)["path"][:1]] == [round(1.2 * RATE)]
+        assert len(read_sources(url)) == 4
 
     def test_a_dead_endpoint(self, s3, new_connection, monkeypatch):
         with socket.socket() as unused:

@@ -12,6 +12,7 @@ from solomix.corpus.readers.files import (
     check_exists,
     check_not_refused,
     is_audio_name,
+    is_pack_name,
     real_paths,
     some_of,
 )
@@ -27,6 +28,7 @@ from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.locations import Location, as_table_path, locate
+from solomix.store.members import is_parquet
 from solomix.store.remote import listings
 from solomix.store.user_tables import TABLE_SUFFIXES
 
@@ -81,11 +83,8 @@ def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
     if is_audio_name(path.name):
         return read_folder(path, keep_absent)
     if path.name.lower().endswith(COMPRESSED_SUFFIXES):
-        raise SolomixError(
-            f"{path} is compressed, so reaching any clip would mean reading all before it. Decompress it, "
-            "as with gunzip, and give the .tar file."
-        )
-    if path.suffix.lower() == ".tar" or (path.suffix.lower() == ".parquet" and holds_audio(str(path))):
+        raise SolomixError(f"{path} is not compressed with gzip. Decompress it, and give the .tar file.")
+    if is_pack_name(path.name) and (not is_parquet(path.name) or holds_audio(str(path))):
         return _read_packs(path.parent, [path.as_posix()])
     if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(as_table_path(path)):
         return read_run(path.parent)

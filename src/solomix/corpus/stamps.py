@@ -9,7 +9,7 @@ from functools import cache
 import polars as pl
 
 from solomix.store.locations import is_url
-from solomix.store.members import TarMember, file_of, member_at
+from solomix.store.members import file_of, member_at
 from solomix.store.ranges import file_state
 from solomix.store.remote import FileState, listings
 
@@ -56,8 +56,7 @@ def _stamp(path: str, own_state: Callable[[str], FileState], pack_state: Callabl
             size, version = status.st_size, str(status.st_mtime_ns)
         elif member := member_at(path):
             pack = pack_state(member.pack)
-            size = member.size_bytes if isinstance(member, TarMember) else pack.size_bytes // member.num_rows
-            version = f"{pack.size_bytes}-{pack.version}"
+            size, version = member.size_bytes, f"{pack.size_bytes}-{pack.version}"
         else:
             size, version = own_state(path)
     except OSError:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
+from solomix.store.gzipped import plain_tar
 from solomix.store.locations import is_url
-from solomix.store.members import MOVED, ParquetRow, TarMember, member_at, plain_name
+from solomix.store.members import CHECKED_BYTES, MOVED, Member, checksum, is_parquet, member_at, plain_name
 from solomix.store.parquet_audio import read_row
 from solomix.store.ranges import MIN_FETCH_BYTES, file_state, open_range, read_range
 
@@ -28,17 +29,14 @@ def open_clip(path: str, from_start: bool = True) -> Iterator[BinaryIO]:
     """
     head_bytes = WHOLE_CLIP_BYTES if from_start else MIN_FETCH_BYTES
     opened: AbstractContextManager[BinaryIO]
-    match member_at(path):
-        case TarMember() as member:
-            opened = _open_member(member, head_bytes)
-        case ParquetRow() as row:
-            opened = io.BytesIO(read_row(row))
-        case _ if is_url(path):
-            head = read_range(path, 0, head_bytes)
-            size_bytes = len(head) if len(head) < head_bytes else file_state(path).size_bytes
-            opened = open_range(path, 0, size_bytes, head)
-        case _:
-            opened = open(path, "rb")  # noqa: SIM115
+    if member := member_at(path):
+        opened = io.BytesIO(read_row(member)) if is_parquet(member.pack) else _open_in_tar(member, head_bytes)
+    elif is_url(path):
+        head = read_range(path, 0, head_bytes)
+        size_bytes = len(head) if len(head) < head_bytes else file_state(path).size_bytes
+        opened = open_range(path, 0, size_bytes, head)
+    else:
+        opened = open(path, "rb")  # noqa: SIM115
     with opened as file:
         if not hasattr(file, "name"):
             file.name = path  # type: ignore[misc]  # FFmpeg knows some formats only by their suffix
@@ -54,16 +52,17 @@ def open_tar(file: BinaryIO) -> tarfile.TarFile:
     return tarfile.open(fileobj=file, mode="r:", encoding="utf-8", errors="backslashreplace")
 
 
-def _open_member(member: TarMember, head_bytes: int) -> AbstractContextManager[BinaryIO]:
-    """The header comes with the audio, and shows that a stored path still means the same member."""
-    end = member.offset + MAX_HEADER_BYTES + min(member.size_bytes, head_bytes)
-    head = read_range(member.pack, member.offset, end)
+def _open_in_tar(member: Member, head_bytes: int) -> AbstractContextManager[BinaryIO]:
+    """The header comes with the audio's start, and they show that a stored path still means this member."""
+    tar, start = plain_tar(member.pack), member.position
+    wanted_bytes = min(member.size_bytes, max(head_bytes, CHECKED_BYTES))
+    head = read_range(tar, start, start + MAX_HEADER_BYTES + wanted_bytes)
     try:
         header = open_tar(io.BytesIO(head)).next()
     except tarfile.TarError:
         header = None
-    if not header or (plain_name(header.name), header.size) != (member.name, member.size_bytes):
-        raise ValueError(MOVED)
-    return open_range(
-        member.pack, member.offset + header.offset_data, header.size, head[header.offset_data :]
-    )
+    if header:
+        head = head[header.offset_data : header.offset_data + header.size]
+        if member == (member.pack, start, header.size, checksum(head), plain_name(header.name)):
+            return open_range(tar, start + header.offset_data, header.size, head)
+    raise ValueError(MOVED)

@@ -2,47 +2,51 @@
 
 It says where the clip lies, so that any process can go straight to it with no index:
 
-    shard.tar::1536+32044/dog/1.wav        32,044 bytes, whose header is at byte 1,536
-    train.parquet::000017of500/1.wav       row 17 of 500, counted from 0
+    shard.tar::001536+32044-9f3a1c22/dog/1.wav     32,044 bytes, whose header is at byte 1,536
+    train.parquet::000017+32044-9f3a1c22/1.wav     row 17, counted from 0
+
+The checksum is there because shuffled clips of one length, numbered afresh, agree in all the rest.
 """
 
 import re
+import zlib
 from typing import NamedTuple
 
 import polars as pl
 
-TAR_PLACE = r"(?i)(\.tar)::(\d+)\+(\d+)/"
-PARQUET_PLACE = r"(?i)(\.parquet)::(\d+)of([1-9]\d*)/"
-_PLACES = (re.compile(TAR_PLACE), re.compile(PARQUET_PLACE))
+GZIPPED_SUFFIXES = (".tar.gz", ".tgz")
+PACK_SUFFIXES = (".tar", *GZIPPED_SUFFIXES, ".parquet")
+PACK_END = f"(?i)({'|'.join(map(re.escape, PACK_SUFFIXES))})"
+PLACE = r"::(\d+)\+(\d+)-([0-9a-f]{8})/"
+CHECKED_BYTES = 1 << 20  # from a clip's start, so that a stretch of a long one does not need it all
 MOVED = "is no longer at its place, because its pack has changed; curate or split the pack again"
+_PACK_AND_PLACE = re.compile(PACK_END + PLACE)
 
 
-class TarMember(NamedTuple):
+class Member(NamedTuple):
     pack: str
-    offset: int
+    position: int  # of its tar header in bytes, or its row
     size_bytes: int
+    checksum: int
     name: str
 
     def __str__(self) -> str:
-        return f"{self.pack}::{self.offset}+{self.size_bytes}/{self.name}"
+        # Padded, so that rows sorted by id are read in the file's order.
+        return f"{self.pack}::{self.position:06d}+{self.size_bytes}-{self.checksum:08x}/{self.name}"
 
 
-class ParquetRow(NamedTuple):
-    pack: str
-    row: int
-    num_rows: int
-    name: str
-
-    def __str__(self) -> str:
-        # Padded, so that clips sorted by id are read in the file's order.
-        return f"{self.pack}::{self.row:06d}of{self.num_rows}/{self.name}"
+def checksum(content: bytes) -> int:
+    return zlib.crc32(memoryview(content)[:CHECKED_BYTES])
 
 
-def member_at(path: str) -> TarMember | ParquetRow | None:
-    if "::" not in path or not (place := _PLACES[0].search(path) or _PLACES[1].search(path)):
+def is_parquet(pack: str) -> bool:
+    return pack.lower().endswith(".parquet")
+
+
+def member_at(path: str) -> Member | None:
+    if "::" not in path or not (place := _PACK_AND_PLACE.search(path)):
         return None
-    kind = TarMember if place.re is _PLACES[0] else ParquetRow
-    return kind(path[: place.end(1)], int(place[2]), int(place[3]), path[place.end() :])
+    return Member(path[: place.end(1)], int(place[2]), int(place[3]), int(place[4], 16), path[place.end() :])
 
 
 def file_of(path: str) -> str:
@@ -52,7 +56,7 @@ def file_of(path: str) -> str:
 
 def without_place(path: pl.Expr) -> pl.Expr:
     """Such as "shard.tar/dog/1.wav", which stays the same when the members around it change."""
-    return path.str.replace(TAR_PLACE, "${1}/").str.replace(PARQUET_PLACE, "${1}/${2}/")
+    return path.str.replace(rf"(?i)(\.parquet){PLACE}", "${1}/${2}/").str.replace(PACK_END + PLACE, "${1}/")
 
 
 def plain_name(name: str) -> str:

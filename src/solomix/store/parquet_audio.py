@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from solomix.errors import needs_extra
-from solomix.store.members import MOVED, ParquetRow, plain_name
+from solomix.store.members import MOVED, Member, checksum, plain_name
 from solomix.store.ranges import file_state, open_range
 from solomix.store.remote import FileState
 
 MAGIC = b"PAR1"
+BUFFER_BYTES = 1 << 24  # with none, a row group's whole column is read before any of it is decoded
 KEPT_BYTES = 128_000_000  # of row groups, in each process; the latest is kept whatever its size
 
 _groups: OrderedDict[tuple[str, FileState, int], Any] = OrderedDict()
@@ -64,28 +65,30 @@ def open_parquet(pack: str, state: FileState) -> Iterator[Any]:
     with open_range(pack, 0, state.size_bytes) as file:
         try:
             metadata = parquet.read_metadata(pa.BufferReader(footer))
-            yield parquet.ParquetFile(file, metadata=metadata, pre_buffer=False)
+            yield parquet.ParquetFile(file, metadata=metadata, pre_buffer=False, buffer_size=BUFFER_BYTES)
         except MemoryError:
             raise
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"is damaged ({str(error).strip()}); download or export it again") from error
 
 
-def row_name(stored_path: str | None) -> str:
-    return posixpath.basename(plain_name((stored_path or "").replace("\\", "/"))) or "audio"
+def row_member(pack: str, row: int, cell: dict[str, Any]) -> Member:
+    content = cell.get("bytes") or b""
+    name = posixpath.basename(plain_name((cell.get("path") or "").replace("\\", "/"))) or "audio"
+    return Member(pack, row, len(content), checksum(content), name)
 
 
-def read_row(row: ParquetRow) -> bytes:
+def read_row(member: Member) -> bytes:
     """Its row group is decoded once and kept, since the next clip is nearly always the next row."""
-    state = file_state(row.pack)  # a worker may outlive the file that it has read
-    starts = _group_starts(row.pack, state)
-    if not (contents_of(row.pack, state).audio_columns and row.row < row.num_rows == starts[-1]):
-        raise ValueError(MOVED)
-    group = bisect_right(starts, row.row) - 1
-    cell = _audio_cells(row.pack, state, group)[row.row - starts[group]].as_py() or {}
-    if row_name(cell.get("path")) != row.name:
-        raise ValueError(MOVED)
-    return cell.get("bytes") or b""
+    pack, row = member.pack, member.position
+    state = file_state(pack)  # a worker may outlive the file that it has read
+    starts = _group_starts(pack, state)
+    if contents_of(pack, state).audio_columns and row < starts[-1]:
+        group = bisect_right(starts, row) - 1
+        cell = _audio_cells(pack, state, group)[row - starts[group]].as_py() or {}
+        if row_member(pack, row, cell) == member:
+            return cell.get("bytes") or b""
+    raise ValueError(MOVED)
 
 
 @lru_cache(maxsize=16)

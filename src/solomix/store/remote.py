@@ -23,8 +23,8 @@ VERSION_KEYS = (
     *("ETag", "etag", "md5Hash", "blob_id"),
     *("LastModified", "Last-Modified", "last_modified", "mtime", "modify", "updated", "created"),
 )
-# S3's refusals that are about the caller, and so would hold for every file.
-BAD_CREDENTIAL_CODES = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
+# S3's refusals that are about one file. The others, such as a wrong key or clock, would hold for all.
+FILE_REFUSAL_CODES = (None, "AccessDenied", "403", "InvalidObjectState")
 SECRET = re.compile(r"(?i)^\w+://[^/@]*:[^/@]*@|^https?://.*[?&][\w-]*(signature|sig|token|key)=")
 
 
@@ -59,7 +59,7 @@ class Listings:
     def _walk(self, folder: str) -> None:
         if not self._is_in_walked(folder):
             with _using(folder) as system:
-                files = self._note(system, folder, system.find(folder, detail=True).values())
+                files = self._note(system, folder, _files_in(system, folder, at_any_depth=True))
             self._walked.add(folder)
             for parent in {_parent(url) for url in files}:
                 while len(parent) >= len(folder) and parent not in self._folders:
@@ -106,7 +106,7 @@ class Listings:
         if not self._is_in_walked(folder):
             with suppress(OSError), _using(folder) as system:
                 with suppress(FileNotFoundError):
-                    self._note(system, folder, system.ls(folder, detail=True))
+                    self._note(system, folder, _files_in(system, folder, at_any_depth=False))
                 self._listed.add(folder)
 
     def _note(self, system: Any, folder: str, infos: Iterable[Mapping[str, Any]]) -> list[str]:
@@ -132,10 +132,14 @@ listings = Listings()
 
 
 def current_state(url: str) -> FileState:
-    with _using(url) as system:
-        if (info := system.info(url))["type"] == "directory":
-            raise FileNotFoundError("it is a folder")
-        return _state(url, info)
+    try:
+        with _using(url) as system:
+            if (info := system.info(url))["type"] == "directory":
+                raise FileNotFoundError("it is a folder")
+            return _state(url, info)
+    except PermissionError:
+        fetch(url, 0, 1)  # only the answer to a read says whether the credentials themselves are bad
+        raise
 
 
 def fetch(url: str, start: int, end: int) -> bytes:
@@ -190,7 +194,7 @@ def _using(url: str) -> Iterator[Any]:
         if is_missing:
             said = cause if code == "NoSuchBucket" else os.strerror(errno.ENOENT)
             raise FileNotFoundError(errno.ENOENT, said, url) from error
-        if isinstance(error, PermissionError) and code not in BAD_CREDENTIAL_CODES:
+        if isinstance(error, PermissionError) and code in FILE_REFUSAL_CODES:
             raise PermissionError(errno.EACCES, "the credentials are refused access", url) from error
         _file_system.cache_clear()  # the next attempt reads the credentials anew
         settings = "the network and the credentials"
@@ -222,6 +226,24 @@ def _file_system(root: str, process_id: int) -> Any:
     if _scheme(root) in S3_SCHEMES:
         system.retries = S3FS_ATTEMPTS
     return system
+
+
+def _files_in(system: Any, folder: str, at_any_depth: bool) -> Iterator[Mapping[str, Any]]:
+    """S3 is read a page at a time, since s3fs would hold all that it says of every object."""
+    if _scheme(folder) not in S3_SCHEMES:
+        yield from (
+            system.find(folder, detail=True).values() if at_any_depth else system.ls(folder, detail=True)
+        )
+        return
+    bucket, _, prefix = f"{folder}/".split("/", 2)[2].partition("/")
+    query = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "" if at_any_depth else "/", **system.req_kw}
+    while True:
+        page = system.call_s3("list_objects_v2", **query)
+        for each in page.get("Contents", ()):
+            yield each | {"name": f"{bucket}/{each['Key']}", "size": each["Size"], "type": "file"}
+        if not page.get("IsTruncated"):
+            return
+        query["ContinuationToken"] = page["NextContinuationToken"]
 
 
 def _state(url: str, info: Mapping[str, Any]) -> FileState:

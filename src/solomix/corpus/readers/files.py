@@ -14,7 +14,7 @@ from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_F
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.locations import Location, Url, as_table_path, is_url
-from solomix.store.members import file_of
+from solomix.store.members import GZIPPED_SUFFIXES, PACK_SUFFIXES, file_of
 from solomix.store.ranges import file_state
 from solomix.store.remote import listings
 
@@ -25,8 +25,7 @@ AUDIO_SUFFIXES = frozenset(
     3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
     """.split()  # noqa: SIM905
 )
-PACK_SUFFIXES = (".tar", ".parquet")
-COMPRESSED_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
+COMPRESSED_SUFFIXES = (".tar.bz2", ".tar.xz", ".tar.zst")  # in ways that are not read
 REAL_PATH = "solomix_real_path"  # a column of `real_paths`, while sources are being read
 OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
 
@@ -36,7 +35,7 @@ class Listing:
     audio_files: list[str] = field(default_factory=list)  # absolute, with forward slashes
     marked_folders: list[Location] = field(default_factory=list)
     packs: list[str] = field(default_factory=list)  # a Parquet file among them may hold no audio
-    compressed: list[str] = field(default_factory=list)  # tar files, which cannot be read in the middle
+    compressed: list[str] = field(default_factory=list)
     is_plain: bool = False  # every file is known to be there, and none is reached by a link below the root
 
     def add(self, path: str) -> None:
@@ -50,7 +49,17 @@ class Listing:
 
 def list_audio(root: Location, marker_names: Collection[str]) -> Listing:
     """The audio files at any depth under `root`, and the folders that hold one of `marker_names`."""
-    return _list_remote(root, marker_names) if isinstance(root, Url) else _list_local(root, marker_names)
+    listing = _list_remote(root, marker_names) if isinstance(root, Url) else _list_local(root, marker_names)
+    # A gzipped tar beside other audio is most often its download, and would fill the cache for nothing.
+    if listing.audio_files or any(pack.lower().endswith(".tar") for pack in listing.packs):
+        listing.compressed += [pack for pack in listing.packs if pack.lower().endswith(GZIPPED_SUFFIXES)]
+        listing.packs = [pack for pack in listing.packs if not pack.lower().endswith(GZIPPED_SUFFIXES)]
+    if listing.compressed:
+        log.warning(
+            f"Compressed tar files are left out: {some_of(listing.compressed)}. Unless they are already "
+            "unpacked here, decompress them, or give the gzipped ones as a source of their own."
+        )
+    return listing
 
 
 def check_exists(source: Location) -> None:

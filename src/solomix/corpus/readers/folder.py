@@ -17,6 +17,7 @@ from solomix.corpus.readers.urbansound8k import URBANSOUND8K
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.locations import Location, Url
+from solomix.store.members import without_place
 from solomix.store.remote import StorageError, listings
 
 LAYOUTS = (FSD50K, CLOTHO, ESC50, URBANSOUND8K, TAU, FUSS)
@@ -31,11 +32,6 @@ PATH = pl.col("path")
 def read_folder(source: Location, keep_absent: bool) -> pl.DataFrame:
     """A row for every clip at or under `source`, with what its nearest metadata says of it."""
     listing = list_audio(source, MARKER_NAMES) if source.is_dir() else Listing([source.as_posix()])
-    if listing.compressed:
-        log.warning(
-            f"Compressed tar files are left out: {some_of(listing.compressed)}. Unless they are already "
-            "unpacked here, decompress them, as with gunzip."
-        )
     unclaimed = pl.DataFrame({"path": listing.audio_files}, {"path": pl.String})
     root = source if source.is_dir() else source.parent
     # Deepest first, so that a corpus inside another keeps its own files.
@@ -56,12 +52,24 @@ def read_folder(source: Location, keep_absent: bool) -> pl.DataFrame:
     if listing.packs and len(packed := read_packs(listing.packs, root, listing.audio_files)):
         # A manifest may list a pack's members, and a Parquet file may list loose files.
         for part in parts:
-            packed = packed.join(part, "path", "anti")
+            packed = _without_listed(packed, part, source)
         parts.append(packed)
         unclaimed = unclaimed.join(packed, "path", "anti")
     plain = plain_rows(unclaimed, root)
     parts.append(plain.with_columns(real_paths_below(source)) if listing.is_plain else plain)
     return as_clip_table(pl.concat(parts, how="diagonal_relaxed"), root)
+
+
+def _without_listed(packed: pl.DataFrame, listed: pl.DataFrame, source: Location) -> pl.DataFrame:
+    """A member that was listed before its pack changed stays unreadable, and its id names one clip."""
+    packed = packed.join(listed, "path", "anti")
+    is_stale = without_place(PATH).is_in(listed.select(without_place(PATH))["path"].implode())
+    if stale := packed.filter(is_stale)["path"].to_list():
+        log.warning(
+            f"{source}: a {FOLDER_MANIFEST} lists {len(stale):,} clips whose packs have changed since, "
+            "and they will count as unreadable. Move it away, and make it again."
+        )
+    return packed.filter(~is_stale)
 
 
 def layout_at(folder: Location) -> Layout | None:

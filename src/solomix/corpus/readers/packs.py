@@ -1,7 +1,5 @@
 """Packs: tar files, and Parquet files that hold audio. Each is scanned once, and its index is cached."""
 
-import hashlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +13,7 @@ from solomix.corpus.readers.files import some_of
 from solomix.corpus.readers.manifest import rename_reserved
 from solomix.corpus.readers.parquet import read_parquet
 from solomix.corpus.readers.records import as_table
-from solomix.corpus.readers.rows import OWN_RECORDING, as_prefix, file_id
+from solomix.corpus.readers.rows import OWN_RECORDING, as_prefix
 from solomix.corpus.readers.split_folders import plain_rows
 from solomix.corpus.readers.tar import read_tar
 from solomix.corpus.splits import HELD_OUT_SPLITS, TRAINING_SPLITS
@@ -25,16 +23,20 @@ from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.clip_files import clip_digest
 from solomix.store.folders import cache_folder
+from solomix.store.gzipped import pack_key
 from solomix.store.locations import Location, is_url
+from solomix.store.members import is_parquet
 from solomix.store.remote import FileState
 from solomix.store.tables import TableFormat
 
 INDEX = TableFormat("pack index", 1)
-READING_VERSION = 1  # raise it when a pack's rows would differ, so that cached indexes are made again
+READING_VERSION = 2  # raise it when a pack's rows would differ, so that cached indexes are made again
 SCANS_AT_ONCE = 4  # of remote packs
 COPIES_CHECKED = 3
 MAX_NAMESAKES = 100
 SPLIT_NAMES = TRAINING_SPLITS + HELD_OUT_SPLITS
+PACK_SPLIT = "solomix_pack_split"
+NO_SPLIT = ("data", "shard", "part", "audio")
 
 Index = tuple[pl.DataFrame, list[str]]  # a pack's rows, and notes on what it leaves out
 
@@ -53,29 +55,35 @@ def read_packs(
         for note in notes:
             log.warning(f"{pack} {note}." + " It is left out." * table.is_empty())
         if len(table):
-            split = pl.coalesce(pl.col("split").str.to_lowercase(), pl.lit(_split_of(pack, root), pl.String))
-            tables.append(unpacked.without_copies(pack, table).with_columns(split=split))
-    rows = pl.concat([as_table([])[0], *tables], how="diagonal", rechunk=True)
-    # Members that nothing describes are read as they would be if all were unpacked into one folder.
-    bare = rows.filter(~pl.col("is_described"))
-    plain = plain_rows(bare.select(path=as_prefix(root) + pl.col("name")), root)
-    plain = plain.with_columns(bare["path"], split=plain["split"].fill_null(bare["split"]))
-    # The several sounds of one WebDataset sample, such as a mixture and its stems, belong together.
-    sample = file_id(root).str.replace(r"(?i)(\.tar/(?:.*/)?[^./]+)\.[^/]*$", "${1}")
-    shared = pl.when(sample.is_duplicated()).then(OWN_RECORDING + sample)
-    told = rows.filter("is_described").with_columns(recording=pl.coalesce("recording", shared))
-    return pl.concat([rename_reserved(told.drop("name", "is_described"), "source_"), plain], how="diagonal")
+            table = unpacked.without_copies(pack, table).with_columns(
+                pl.lit(_split_of(pack, root), pl.String).alias(PACK_SPLIT),
+                sample_key=f"{OWN_RECORDING}{pack.removeprefix(as_prefix(root))}/" + pl.col("sample_key"),
+            )
+            tables.append(table)
+    if not tables:
+        return as_table([])[0].select("path")
+    rows = pl.concat(tables, how="diagonal", rechunk=True)
+    # What the metadata leaves open is read as it would be if all were unpacked into one folder.
+    plain = plain_rows(rows.select(path=as_prefix(root) + pl.col("name")), root)
+    rows = rows.with_columns(
+        label=pl.when("is_described").then("label").otherwise(plain["label"]),
+        split=pl.coalesce(pl.col("split").str.to_lowercase(), plain["split"], PACK_SPLIT),
+        # The several sounds of one WebDataset sample, such as a mixture and its stems, belong together.
+        recording=pl.coalesce("recording", plain["recording"], "sample_key"),
+    )
+    return rename_reserved(rows.drop("name", "is_described", "sample_key", PACK_SPLIT), "source_")
 
 
 def _split_of(pack: str, root: Location) -> str | None:
     """From a name such as train-00000-of-00002.parquet or esc-test-03.tar, or a folder such as train/."""
     *above, name = pack.lower().split("/")
-    if hub := re.fullmatch(r"(\w+)-\d{5}-of-\d{5}(-\w+)?\.parquet", name):
-        return None if hub[1] == "data" else hub[1]
     # A plain train.tar may hold the sound of trains.
     words = re.findall("[a-z]+", name) if re.search(r"\d|\.parquet$", name) else []
     folders = above[min(as_prefix(root).count("/"), len(above) - 1) :]
-    return next((word for word in (*words, *folders) if word in SPLIT_NAMES), None)
+    known = next((word for word in (*words, *folders) if word in SPLIT_NAMES), None)
+    # The hub's splits may have any name, and test.clean is not test.other.
+    hub = re.fullmatch(r"([\w.]+)-\d{5}-of-\d{5}(-\w+)?\.parquet", name)
+    return hub[1] if hub and hub[1] not in NO_SPLIT and known in (None, *words) else known
 
 
 def _indexes(packs: Sequence[str]) -> dict[str, Index]:
@@ -100,7 +108,7 @@ def _scan_all(packs: Sequence[str]) -> list[Index]:
 
 
 def _scan(pack: str) -> Index:
-    read = read_tar if pack.lower().endswith(".tar") else read_parquet
+    read = read_parquet if is_parquet(pack) else read_tar
     try:
         table, notes = read(pack, state := listed_state(pack))
     except ValueError as error:
@@ -113,7 +121,7 @@ def _scan(pack: str) -> Index:
 
 
 def _index_path(pack: str) -> Path:
-    return cache_folder("packs") / f"{hashlib.sha256(os.fsencode(pack)).hexdigest()[:32]}.parquet"
+    return cache_folder("packs") / f"{pack_key(pack)}.parquet"
 
 
 def _made_from(state: FileState) -> list[object]:

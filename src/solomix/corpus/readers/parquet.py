@@ -1,4 +1,4 @@
-"""Hugging Face Parquet files with an audio column. The audio itself is not read."""
+"""Hugging Face Parquet files with an audio column. The audio is read only for its checksums."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,11 +11,11 @@ from solomix.corpus.readers.records import Row, as_table, described, field_of
 from solomix.corpus.stamps import listed_state
 from solomix.errors import SolomixError
 from solomix.store.locations import locate
-from solomix.store.members import ParquetRow
-from solomix.store.parquet_audio import Contents, contents_of, open_parquet, row_name
+from solomix.store.parquet_audio import Contents, contents_of, open_parquet, row_member
 from solomix.store.remote import FileState
 
 MAX_GROUP_BYTES = 2_000_000_000  # a worker holds a whole row group
+ROWS_AT_ONCE = 32
 
 
 def holds_audio(location: str) -> bool:
@@ -53,25 +53,21 @@ def _rows(pack: str, file: Any, contents: Contents) -> Iterator[Row]:
     audio = contents.audio_columns[0]
     columns = [name for name, dtype in contents.schema.items() if _is_wanted(name, dtype)]
     class_names = {name: names for name in columns if (names := _class_names(contents.features.get(name)))}
-    number = 0
     for group in range(file.num_row_groups):
         if (size_bytes := file.metadata.row_group(group).total_byte_size) > MAX_GROUP_BYTES:
             raise ValueError(
                 f"has a row group of {size_bytes / 1e9:.1f} GB, over the {MAX_GROUP_BYTES / 1e9:g} GB "
                 "allowed; write it again with smaller groups, as with to_parquet(batch_size=100)"
             )
-        has_gaps = _may_lack_bytes(file.metadata.row_group(group), audio)
-        read = [*columns, audio if has_gaps else f"{audio}.path"]
-        for record in file.read_row_group(group, read, use_threads=False).to_pylist():
-            cell = record.pop(audio) or {}
-            record |= {name: _named(record[name], names) for name, names in class_names.items()}
-            name = row_name(cell.get("path"))
-            if has_gaps and cell.get("path") and cell["bytes"] is None:
-                yield described(record) | {"path": cell["path"]}
-            else:
-                member = ParquetRow(pack, number, file.metadata.num_rows, name)
-                yield described(record) | {"path": str(member), "name": name}
-            number += 1
+    batches = file.iter_batches(ROWS_AT_ONCE, columns=[*columns, audio], use_threads=False)
+    for number, record in enumerate(record for batch in batches for record in batch.to_pylist()):
+        cell = record.pop(audio) or {}
+        record |= {name: _named(record[name], names) for name, names in class_names.items()}
+        if (cell.get("path") or "").strip() and not cell["bytes"]:
+            yield described(record) | {"path": cell["path"]}
+        else:
+            member = row_member(pack, number, cell)
+            yield described(record) | {"path": str(member), "name": member.name}
 
 
 def _is_wanted(name: str, dtype: pl.DataType) -> bool:
@@ -93,13 +89,6 @@ def _named(value: Any, names: list[str]) -> Any:
     if isinstance(value, list):
         return [_named(each, names) for each in value]
     return names[value] if isinstance(value, int) and 0 <= value < len(names) else None  # -1 is unlabelled
-
-
-def _may_lack_bytes(group: Any, audio: str) -> bool:
-    """With no statistics the bytes are taken to be there, and decoding reports a row that has none."""
-    chunks = (group.column(index) for index in range(group.num_columns))
-    statistics = next(chunk.statistics for chunk in chunks if chunk.path_in_schema == f"{audio}.bytes")
-    return bool(statistics and statistics.null_count)
 
 
 def _with_outside_files(table: pl.DataFrame, pack: str) -> pl.DataFrame:

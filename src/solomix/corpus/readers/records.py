@@ -16,6 +16,7 @@ SCHEMA: dict[str, Any] = {
     "path": pl.String,
     "name": pl.String,  # in the pack
     "is_described": pl.Boolean,
+    "sample_key": pl.String,  # shared by the sounds of one WebDataset sample
     "label": pl.String,
     **dict.fromkeys(LISTS, pl.List(pl.String)),
     **dict.fromkeys(TERMS, pl.String),
@@ -45,9 +46,8 @@ def described(record: Mapping[str, Any]) -> Row:
         if field := field_of(key):
             found[field] += _texts(value)
         elif isinstance(value, str | int | float) and key[:1] not in ("", "*", "^"):  # patterns, to Polars
-            row[f"source_{key}" if key in SCHEMA or key in SPELLINGS or key == "clip_id" else key] = str(
-                value
-            )
+            is_taken = key in SCHEMA or key.lower() in (*SPELLINGS, "clip_id")
+            row[f"source_{key}" if is_taken else key] = str(value)
     # A class's number says less than its name, when both are given.
     labels = list(dict.fromkeys(found["label"] + found["labels"]))
     labels = [label for label in labels if not label.isdecimal()] or labels

@@ -1,9 +1,10 @@
-"""Tar files: WebDataset shards, and plain folders of audio. Nothing is unpacked."""
+"""Tar files: WebDataset shards, and plain folders of audio. No member becomes a file."""
 
 import json
+import os
 import re
 import tarfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any, BinaryIO
 
 import polars as pl
@@ -11,11 +12,12 @@ import polars as pl
 from solomix.corpus.readers.files import is_audio_name, some_of
 from solomix.corpus.readers.records import Row, as_table, described, field_of, joined
 from solomix.store.clip_files import open_tar
-from solomix.store.members import TarMember, plain_name
+from solomix.store.gzipped import plain_tar
+from solomix.store.members import CHECKED_BYTES, Member, checksum, plain_name
 from solomix.store.ranges import open_file
 from solomix.store.remote import FileState
 
-SIDECAR_SUFFIXES = ("json", "txt", "text", "cls")
+SIDECAR_SUFFIXES = ("json", "txt")  # and any field's name, such as cls
 TABLE_SUFFIXES = ("csv", "tsv", "jsonl", "parquet")
 MAX_SIDECAR_BYTES = 1 << 20
 END_BYTES = 1 << 16  # of the padding after the last member, which must be all zeros
@@ -30,16 +32,21 @@ TROUBLES = {
 
 def read_tar(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
     """A row for each audio member, and notes on what is left out. Raises ValueError for another format."""
-    scan = _Scan(pack)
-    with open_file(pack, state.size_bytes) as file:
+    scan, tar = _Scan(pack), plain_tar(pack)
+    size_bytes = state.size_bytes if tar == pack else os.path.getsize(tar)
+    with open_file(tar, size_bytes) as file:
         try:
             archive = open_tar(file)
         except tarfile.TarError as error:
             raise ValueError(
                 f"is damaged or is not a plain tar file ({error}); download it again, or decompress it"
             ) from error
-        is_whole = scan.read(archive, file, state.size_bytes)
-    table, notes = as_table([scan.row(member) for member in scan.audio.values()])
+        is_whole = scan.read(archive, file, size_bytes)
+    rows = [scan.row(member) for member in scan.audio.values()]
+    sounds = Counter(row["sample_key"] for row in rows)
+    table, notes = as_table(
+        [row if sounds[row["sample_key"]] > 1 else row | {"sample_key": None} for row in rows]
+    )
     notes += [f"{TROUBLES[kind]}: {some_of(names)}" for kind, names in scan.troubles.items()]
     if not is_whole:
         notes.append(f"is cut short or damaged after {len(table):,} clips; download it again")
@@ -49,7 +56,7 @@ def read_tar(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
 class _Scan:
     def __init__(self, pack: str) -> None:
         self.pack = pack
-        self.audio: dict[str, TarMember] = {}
+        self.audio: dict[str, Member] = {}
         self.records: dict[str, dict[str, Any]] = defaultdict(dict)  # by name without its suffix
         self.troubles: dict[str, list[str]] = defaultdict(list)
 
@@ -77,13 +84,13 @@ class _Scan:
                 return
             if name in self.audio:
                 self.troubles["twice"].append(name)
-            self.audio[name] = TarMember(self.pack, header.offset, header.size, name)
+            start = _start_of(header, file, CHECKED_BYTES)
+            self.audio[name] = Member(self.pack, header.offset, header.size, checksum(start), name)
         elif suffix.lower() in TABLE_SUFFIXES:
             self.troubles["table"].append(name)
-        elif suffix.lower() in SIDECAR_SUFFIXES and header.isreg():
-            file.seek(header.offset_data)
+        elif stem and (suffix.lower() in SIDECAR_SUFFIXES or field_of(suffix)) and header.isreg():
             try:
-                self._add_sidecar(stem, suffix.lower(), file.read(min(header.size, MAX_SIDECAR_BYTES + 1)))
+                self._add_sidecar(stem, suffix.lower(), _start_of(header, file, MAX_SIDECAR_BYTES + 1))
             except (ValueError, RecursionError):
                 self.troubles["sidecar"].append(name)
 
@@ -95,20 +102,33 @@ class _Scan:
         if "\\ud" in text.lower():  # JSON can spell half a character, which no table can hold
             json.dumps(record, ensure_ascii=False).encode()
         key, _, field = stem.rpartition(".")
-        if suffix != "json" and key and field_of(field):  # such as 0001.label.txt
+        if key and suffix != "json" and field_of(field):  # such as 0001.label.txt
             stem, record = key, {field: text}
+        elif key and (field.lower() in ("meta", "metadata", "info") or is_audio_name(stem)):  # 0001.wav.json
+            stem = key
         self.records[stem] |= record
 
-    def row(self, member: TarMember) -> Row:
+    def row(self, member: Member) -> Row:
         folder, slash, base = member.name.rpartition("/")
         # WebDataset's key ends at the first dot, and a plain file's stem at the last.
-        key, stem = folder + slash + base.partition(".")[0], member.name.rpartition(".")[0]
-        place = {"path": str(member), "name": member.name}
-        if (record := self.records.get(stem, self.records.get(key))) is None:
+        first, _, rest = base.partition(".")
+        key, stem = folder + slash + first, member.name.rpartition(".")[0]
+        shared, own = self.records.get(key), self.records.get(stem)
+        # 7.mix.wav and 7.s1.wav are one sample. blues.01.wav and blues.02.wav need a blues.json to be.
+        is_sample = shared is not None or (
+            re.search(r"\d", first) and re.fullmatch(r"(?i)([a-z]\w*\.)?\w+", rest)
+        )
+        place = {"path": str(member), "name": member.name, "sample_key": key if is_sample else None}
+        if shared is None and own is None:
             return place | {"is_described": False}
-        if _is_mixture(record):
+        if _is_mixture(record := (shared or {}) | (own or {})):
             record = _of_mixture(record, base)
         return described(record) | place
+
+
+def _start_of(header: tarfile.TarInfo, file: BinaryIO, most_bytes: int) -> bytes:
+    file.seek(header.offset_data)
+    return file.read(min(header.size, most_bytes))
 
 
 def _is_mixture(record: dict[str, Any]) -> bool:
