@@ -107,7 +107,7 @@ def test_selecting_a_split_warns_only_if_that_one_leaks(tmp_path, caplog):
 
 def test_overlap_says_when_it_has_nothing_to_compare(corpus, caplog):
     assert solomix.overlap(corpus / "0a.wav", corpus / "0c.flac").is_empty()
-    assert "1 of the 1 test clips name no recording" in caplog.text
+    assert "No recording is named for 1 of 1 test clip," in caplog.text
 
 
 def test_esc50_against_fsd50k(real_data, tmp_path):

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import polars as pl
 import pytest
@@ -107,6 +108,28 @@ def test_it_resumes_and_refuses_other_steps(home, done):
     assert kept.stat().st_mtime_ns == written_ns
     with pytest.raises(solomix.SolomixError, match=r"Arm random: .*steps"):
         solomix.compare(home / "arms.toml", out=done.folder, steps=3)
+
+
+def test_two_workers_on_a_url_give_what_one_gives_on_a_path(home, done, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))  # for the arms' module
+    url = f"file://{home / 'corpus'}"
+    (config := tmp_path / "arms.toml").write_text(ARMS.replace("[0, 1]", "[0]").replace("corpus", url))
+    found, expected = (
+        solomix.compare(config, out=tmp_path / "out", workers=2).table,
+        done.table.filter(seed=0),
+    )
+    assert found.select("arm", "levels", "mixture").equals(expected.select("arm", "levels", "mixture"))
+    np.testing.assert_allclose(found["si_sdr_i"], expected["si_sdr_i"], atol=1e-3)
+    assert "step 2" in (tmp_path / "out" / "logs" / "distance-seed-0.log").read_text()
+
+
+def test_a_remote_source_gives_what_a_local_one_gives(home, done, tmp_path):
+    fsspec.filesystem("memory").put(str(home / "corpus"), "/compared/corpus", recursive=True)
+    config = ARMS.replace("[0, 1]", "[0]").replace('[arms.twin]\nstrategy = "random"', "")
+    (tmp_path / "arms.toml").write_text(config)
+    found = solomix.compare(tmp_path / "arms.toml", "memory://compared/corpus", out=tmp_path / "out").table
+    expected = done.table.filter(pl.col("arm") != "twin", seed=0)
+    np.testing.assert_allclose(found["si_sdr_i"], expected["si_sdr_i"], atol=1e-3)
 
 
 def test_a_fault_in_the_last_arm_stops_all_before_they_train(home, tmp_path):

@@ -207,6 +207,6 @@ def test_the_command_needs_no_consumer_and_two_workers_write_the_same_bytes(corp
     )
     arguments = ["export", manifest, "--format", "webdataset", "--out", tmp_path / "two", "--workers", "2"]
     printed = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
-    assert printed.startswith("40 exported")
+    assert printed.startswith("40 segments exported")
     solomix.export(manifest, tmp_path / "one", format="webdataset", workers=1)
     assert contents(tmp_path / "one") == contents(tmp_path / "two")

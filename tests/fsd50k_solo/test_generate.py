@@ -1,6 +1,7 @@
 """`solomix generate` through the real StableAudioPipeline, on a tiny checkpoint with random weights."""
 
 import csv
+import json
 
 import numpy as np
 import pytest
@@ -74,6 +75,14 @@ def calls(monkeypatch):
 
 def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.wav")}
+
+
+def test_the_json_summary_counts_the_files(tmp_path, options):
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    result = CliRunner().invoke(app, ["generate", "Bark", f"--out={tmp_path}", *flags, "--json"])
+    counts = {"clips": 2, "newly_made": 2, "kept": len(contents(tmp_path)), "rejected": 0}
+    paths = {"out": str(tmp_path), "reasons": str(tmp_path / "rejected.csv")}
+    assert json.loads(result.stdout) == counts | paths
 
 
 def test_the_papers_prompts_give_a_source_that_can_move(tmp_path, options, calls):

@@ -49,7 +49,7 @@ def test_items_come_from_the_test_split_and_from_different_recordings(tmp_path, 
     first, again, other = (solomix.draw_items(source, count=4, seed=seed) for seed in (0, 0, 1))
     assert len(first) == 4 and first.equals(again) and not first.equals(other)
     assert len(solomix.draw_items(source, split="train")) == 6
-    with pytest.raises(solomix.SolomixError, match="exists already"):
+    with pytest.raises(solomix.SolomixError, match="already exists"):
         solomix.draw_items(source, tmp_path / "items.csv")
 
 

@@ -51,8 +51,8 @@ def test_sounds_are_equally_loud_and_never_clip(seed):
         (["rain/1.wav", "rain/2.wav"], ["rain/1.wav", "rain/2.wav"]),
         (["rain/estimate_0.wav"], ["rain/estimate_0.wav"]),
         (["audio/rain.wav", "other/rain.wav"], ["audio/rain.wav"]),
-        (["rain 2.wav"], "has no output for 1 of the 1"),
-        (["town/rain.wav"], "has no output for 1 of the 1"),
+        (["rain 2.wav"], "has no output for 1 of 1 item:"),
+        (["town/rain.wav"], "has no output for 1 of 1 item:"),
         (["rain/wind.wav"], "no output for the target 'A dog barks.'"),
         (["x/rain.wav", "y/rain.wav"], "unclear"),
         (["rain.wav", "rain.flac"], "unclear"),
@@ -161,7 +161,7 @@ def test_preparation_resumes(trial, monkeypatch):
 
 def test_other_files_and_later_formats_are_left_alone(trial, tmp_path):
     kept = save(tmp_path / "mine" / "sounds" / "a.wav", tone(300, 0.1))
-    with pytest.raises(solomix.SolomixError, match="not from a listening test"):
+    with pytest.raises(solomix.SolomixError, match="not from this command"):
         prepare(trial, out=tmp_path / "mine")
     with pytest.raises(solomix.SolomixError, match="holds no listening test"):
         solomix.votes(tmp_path / "mine")

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import fsspec
 import numpy as np
 import polars as pl
 import pytest
@@ -51,6 +52,16 @@ def test_the_figures_are_those_of_the_held_out_scores_and_improve(labelled, tuni
         expected = [roc_auc_score(truth, chances), *counted, log_loss(truth, chances)]
         assert figures == pytest.approx(expected, abs=1e-4)
     assert tuning.figures["accuracy"][1] >= 0.85 and tuning.loss_change.mean < 0
+
+
+def test_a_run_of_a_remote_source_is_tuned_like_a_local_one(labelled, tuning, reviewing, tmp_path):
+    fsspec.filesystem("memory").put(str(labelled.with_name("corpus")), "/tuned/corpus", recursive=True)
+    run = solomix.curate("memory://tuned/corpus", tmp_path / "run", workers=1)
+    with reviewing(run.folder) as review:
+        for clip_id in run.clips["clip_id"]:
+            review.mark(clip_id, "single" if "siren" in clip_id else "multi")
+    scores = solomix.tune(run, tmp_path / "model", workers=1).scores
+    np.testing.assert_allclose(scores["after"], tuning.scores["after"], atol=1e-6)
 
 
 def test_a_held_out_score_owes_nothing_to_its_own_recordings_labels(labelled, tuning, reviewing, tmp_path):

@@ -177,7 +177,7 @@ def test_mistakes_are_named_and_nothing_is_replaced(tmp_path, word_encoder):
             None,
         ),
         ("NaN", torch.nn.Threshold(9, np.nan), good, "out", None),
-        ("(?s)bad.wav: is damaged.*other 1 file", Identity(), [tmp_path / "bad.wav", good], "out", None),
+        ("(?s)bad.wav: is damaged.*1 other file is", Identity(), [tmp_path / "bad.wav", good], "out", None),
     ]:
         with pytest.raises(SolomixError, match=message):
             solomix.separate(model, sources, tmp_path / out, query)

@@ -1,14 +1,18 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
 import torch
 from safetensors.torch import load_file
 from sounds import RATE, save, tone
+from typer.testing import CliRunner
 
 import solomix
 from solomix import SolomixError
 from solomix.audio import synthesis
 from solomix.audio.spectrogram import relative_level
+from solomix.cli.main import app
 from solomix.mixing.render import render
 from solomix.mixing.solo_sampler import SoloSampler
 from solomix.models.detector import BUNDLED, load_detector
@@ -70,6 +74,16 @@ def prepared(folder):
     return *prepare_clips([folder / "corpus"], config, folder / "model" / "sounds"), config
 
 
+def test_the_command_gives_the_cards_figures_as_json_and_refuses_other_steps(trained, folder):
+    line = ["train", "detector", folder / "corpus", "--config", folder / "config.toml", "--out", trained]
+    done = CliRunner().invoke(app, [*map(str, line), "--json"], catch_exceptions=False)
+    facts = json.loads(done.stdout)
+    assert set(facts) == {"out", "validation", "test"} and facts["out"] == str(trained)
+    assert facts["validation"]["auc"] == load_detector(trained).card["validation"]["auc"]
+    with pytest.raises(SolomixError, match=r"of 30 steps, not 31\. The learning rate's schedule"):
+        train(folder, "model", steps=31)
+
+
 def test_the_exported_model_is_the_trained_network_at_any_length(trained, folder):
     network = DetectorNetwork(**vars(read_config(folder / "config.toml").network)).eval()
     weights = load_file(trained / "checkpoint.safetensors")
@@ -113,7 +127,7 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, folder, monkeypatch):
     assert asked == [*range(26), *range(20, 30)]
     whole, resumed = (load_file(path / "checkpoint.safetensors") for path in (trained, folder / "resumed"))
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
-    with pytest.raises(SolomixError, match="other settings"):
+    with pytest.raises(SolomixError, match="of 30 steps, not 31"):
         train(folder, "resumed", steps=31)
 
 

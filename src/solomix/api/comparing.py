@@ -17,6 +17,7 @@ import polars as pl
 from solomix.api.curating import curate
 from solomix.api.evaluating import evaluate
 from solomix.api.mixtures import mix
+from solomix.api.outputs import own_folder
 from solomix.api.training import train_separator
 from solomix.corpus.manifest_writer import write_manifest
 from solomix.corpus.sources import Sources, as_sources
@@ -56,7 +57,9 @@ def compare(
     """
     shared, held_out = ([full_location(source) for source in as_sources(each)] for each in (sources, test))
     plan = read_comparison_config(full_path(config), shared, held_out, steps)
-    workers, out = checked_number("workers", workers, int, 1, 1_024), _checked_folder(full_path(out))
+    workers, out = checked_number("workers", workers, int, 1, 1_024), own_folder(out, COMPARISON_FILE)
+    if (out / COMPARISON_FILE).exists():
+        COMPARISON.settings(out / COMPARISON_FILE)  # refuses a damaged table, or a later release's
     with needs_extra("train", "Training"):
         import solomix.train.separator  # noqa: F401
     with using_device(device):
@@ -95,14 +98,6 @@ def compare(
         comparison.write()
         write_comparison_report(comparison)
     return comparison
-
-
-def _checked_folder(out: Path) -> Path:
-    if (out / COMPARISON_FILE).exists():
-        COMPARISON.settings(out / COMPARISON_FILE)
-    elif out.is_dir() and any(out.glob("[!.]*")):
-        raise SolomixError(f"{out} holds files that are not from this command. Choose another --out.")
-    return out
 
 
 def _curated(arms: Sequence[Arm], out: Path) -> list[Arm]:

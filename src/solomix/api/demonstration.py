@@ -6,16 +6,18 @@ import numpy as np
 
 from solomix.api.curating import curate
 from solomix.api.mixtures import mix
+from solomix.api.outputs import own_folder
 from solomix.audio import synthesis
 from solomix.audio.encode import write_wav
 from solomix.corpus.synthetic import write_voices
 from solomix.curation.run import Run
-from solomix.errors import SolomixError
+from solomix.engine.progress import log
 from solomix.mixing.mixer import Mixer
 from solomix.mixing.writer import MixtureSet
 from solomix.store.atomic import atomic_path
 
 MARKER = ".solomix-demo"
+SOUNDS_FOLDER = "sounds"
 CLEAN_TAKES = 5
 SPOILED_CLIPS = 40
 SEED = 2_027  # not one that the bundled detector trained with
@@ -23,16 +25,16 @@ SEED = 2_027  # not one that the bundled detector trained with
 
 def demo(out: str | Path = "solomix-demo") -> tuple[Run, MixtureSet]:
     """Synthesise a corpus where about half the clips hold a second sound, curate it, and mix the rest."""
-    out = Path(out).expanduser()
-    if not (out / MARKER).exists():
-        if out.exists() and (out.is_file() or any(out.iterdir())):
-            raise SolomixError(f"{out} is not empty. Choose another --out for the demo.")
-        out.mkdir(parents=True, exist_ok=True)
-        (out / MARKER).touch()
-    if not (out / "sounds").exists():
-        with atomic_path(out / "sounds") as draft:
+    out = own_folder(out, MARKER)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / MARKER).touch()
+    if not (out / SOUNDS_FOLDER).exists():
+        log.info("Synthesising some sounds.")
+        with atomic_path(out / SOUNDS_FOLDER) as draft:
             _write_corpus(draft)
-    run = curate(out / "sounds", out / "run")
+    log.info("Curating them.")
+    run = curate(out / SOUNDS_FOLDER, out / "run")
+    log.info("Mixing what was kept.")
     return run, mix(run.folder, out / "mixtures", count=24)
 
 

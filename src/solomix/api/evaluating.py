@@ -4,17 +4,20 @@ from pathlib import Path
 from typing import Any
 
 from solomix.api.mixtures import mix
+from solomix.api.outputs import check_replaceable, table_file
 from solomix.corpus.readers.esc50 import ESC50
 from solomix.corpus.readers.folder import layout_at
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.evaluation.benchmarks import open_benchmark
+from solomix.evaluation.heard import count_heard_mixtures
 from solomix.evaluation.scores import Scores
 from solomix.evaluation.scoring import SCORES, write_scores
 from solomix.evaluation.systems import open_system
 from solomix.mixing.mixer import Mixer
 from solomix.store.folders import full_path
 from solomix.web.scores_report import is_scores_report, write_scores_report
+from solomix.wording import counted
 
 # Each clip against one of another class, at equal energy over their five seconds.
 ESC50_PROTOCOL: dict[str, Any] = {"seconds": 5, "strategy": "random", "gamma_db": 0, "measure": "window"}
@@ -40,7 +43,7 @@ def evaluate(
 
     Scores that `out` holds are kept while their mixture and the model or its outputs are unchanged.
     """
-    mixtures, out = full_path(mixtures), _checked_scores(full_path(out))
+    mixtures, out = full_path(mixtures), _checked_scores(out)
     if isinstance(model, str | Path) and not (model := full_path(model)).exists():
         raise SolomixError(f"{model} does not exist. Give a trained model, or a folder of outputs.")
     if split is None and mixtures.is_dir() and layout_at(mixtures) is ESC50:
@@ -48,7 +51,11 @@ def evaluate(
     benchmark = open_benchmark(mixtures, split)
     system = open_system(model, benchmark, device=device, module=module, text_encoder=text_encoder)
     name = str(model) if isinstance(model, Path) else type(model).__name__
-    settings = {"model": name, "mixtures": str(mixtures), "takes_query": system.takes_query}
+    settings: dict[str, Any] = {"model": name, "mixtures": str(mixtures), "takes_query": system.takes_query}
+    if isinstance(model, Path):
+        settings["heard_mixtures"] = count_heard_mixtures(
+            model.parent if model.is_file() else model, benchmark
+        )
     scores = Scores(out, write_scores(system, benchmark, out, settings), settings)
     if report:
         write_scores_report(scores, system, benchmark)
@@ -57,19 +64,14 @@ def evaluate(
     return scores
 
 
-def _checked_scores(out: Path) -> Path:
-    if out.suffix.lower() != ".parquet":
-        raise SolomixError(f"{out} is to be a Parquet table. End its name with .parquet.")
-    report = out.with_suffix(".html")
-    for path, is_ours in ((out, SCORES.matches), (report, is_scores_report)):
-        if path.exists() and not is_ours(path):
-            raise SolomixError(
-                f"{path} is damaged or is not from this command. Move it, or choose another --out."
-            )
+def _checked_scores(out: str | Path) -> Path:
+    out = table_file(out, [".parquet"])
+    for path, is_ours in ((out, SCORES.matches), (out.with_suffix(".html"), is_scores_report)):
+        check_replaceable(path, path.exists() and is_ours(path))
     return out
 
 
 def _mix_esc50(corpus: Path, out: Path) -> Path:
     count = len(Mixer(corpus, **ESC50_PROTOCOL))
-    log.info(f"Each of ESC-50's {count:,} clips is mixed once, at 0 dB, in {out}.")
+    log.info(f"Each of ESC-50's {counted(count, 'clip')} is mixed once, at 0 dB, in {out}.")
     return mix(corpus, out, count, **ESC50_PROTOCOL).folder

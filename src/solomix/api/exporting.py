@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
-from solomix.api.outputs import output_path
+from solomix.api.outputs import new_folder
 from solomix.corpus.sources import Sources, as_sources
 from solomix.errors import SolomixError
 from solomix.exports import FormatName
@@ -50,15 +50,5 @@ def export(
     if rate_hz is not None:
         layout = dataclasses.replace(layout, rate_hz=MixOptions(rate_hz=rate_hz).rate_hz)  # checks its range
     allowed = None if licences is None else allowed_licences(licences)
-    out = _new_folder(out)
+    out = new_folder(out)
     return write_export(read_items(as_sources(sources), split), layout, out, allowed, workers)
-
-
-def _new_folder(out: str | Path) -> Path:
-    folder = output_path(out).resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise SolomixError(f"{folder} exists and is not an empty folder. Choose another --out, or delete it.")
-    # The finished export takes the folder's place, which these two do not allow.
-    if folder.is_mount() or folder == Path.cwd():
-        raise SolomixError(f"{folder} is a mount point or the current folder. Name a new folder inside it.")
-    return folder

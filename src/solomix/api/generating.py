@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from solomix.api.curating import detect
+from solomix.api.outputs import own_folder
 from solomix.audio import levels
 from solomix.audio.decode import DecodeError, stream_array
 from solomix.audio.encode import write_wav
@@ -21,7 +22,7 @@ from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError
 from solomix.models.detector import load_detector
 from solomix.models.hub import model_name
-from solomix.store.folders import exclusive, full_path
+from solomix.store.folders import exclusive
 
 if TYPE_CHECKING:
     from solomix.models.stable_audio import StableAudio
@@ -63,7 +64,7 @@ def generate(
         raise SolomixError(
             f"Generating needs at least one class, one clip a class, two steps and {MIN_DURATION_S} seconds."
         )
-    out, model = full_path(out), model_name(model or STABLE_AUDIO_ID)
+    out, model = own_folder(out, TAKES_FILE), model_name(model or STABLE_AUDIO_ID)
     settings = {"model": model, "seconds": seconds, "seed": seed, "steps": steps}
     with exclusive(out):
         takes = planned_takes(out, labels, per_class, settings)

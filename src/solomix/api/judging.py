@@ -14,6 +14,7 @@ from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.folders import full_path
 from solomix.store.user_tables import read_user_table, write_user_csv
+from solomix.wording import counted
 
 
 def judge(
@@ -29,11 +30,12 @@ def judge(
     those columns, then p_far, p_same and p_close, and is also written to the CSV file `out`. A pair that
     the judge cannot answer keeps its row, with empty chances and a warning. `device` is for a local LLM.
     """
-    chosen = load_judge(judge)
+    chosen, out = load_judge(judge), None if out is None else full_path(out)
     questions = _read_pairs(full_path(pairs)) if isinstance(pairs, str | Path) else _checked(pairs)
     if out is not None:
-        inputs = [full_path(name) for name in (pairs, chosen.name) if isinstance(name, str | Path)]
-        _check_out(full_path(out), inputs)
+        # A judge's name need not be a path, and "llm:/folder" would pass for a URL.
+        inputs = [Path(name).expanduser() for name in (pairs, chosen.name) if isinstance(name, str | Path)]
+        _check_out(out, inputs)
 
     with using_device(device):
         chances = chosen.ask(questions)
@@ -43,7 +45,7 @@ def judge(
         pl.DataFrame(chances.round(6), list(CHANCE_COLUMNS), orient="row").fill_nan(None)
     )
     if out is not None:
-        write_user_csv(full_path(out), answers)
+        write_user_csv(out, answers)
     return answers
 
 
@@ -80,8 +82,9 @@ def _report_unanswered(chosen: Judge, pairs: Sequence[Pair], chances: np.ndarray
         return
     examples = ", ".join(repr(pairs[row]) for row in rows[:3])
     message = (
-        f"The judge '{chosen.name}' has no answer for {len(rows):,} of {len(pairs):,} pairs, such as "
-        f"{examples}. Describe each sound in plain English, or list it in your own table (--judge TABLE)."
+        f"The judge '{chosen.name}' has no answer for {len(rows):,} of {counted(len(pairs), 'pair')}, "
+        f"such as {examples}. Describe each sound in plain English, or list it in your own table "
+        "(--judge TABLE)."
     )
     if len(rows) == len(pairs):
         raise SolomixError(message)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from solomix.api.outputs import check_replaceable, new_table_file
 from solomix.corpus.sources import Sources, as_sources, read_sources
 from solomix.corpus.splits import TEST_SPLITS
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
@@ -27,6 +28,7 @@ from solomix.store.user_tables import write_user_csv
 from solomix.web.server import LOOPBACK, new_secret, serve
 from solomix.web.study_app import study_app
 from solomix.web.votes_report import write_votes_report
+from solomix.wording import counted
 
 PORT = 8766  # fixed, so that a voter's link and browser still work after a restart
 RATE_LIMITS_HZ = (8_000, 96_000)
@@ -49,8 +51,7 @@ def draw_items(
     """
     if count < 1:
         raise SolomixError(f"The count must be 1 or more, not {count}.")
-    if out is not None and (full_path(out).exists() or full_path(out).suffix.lower() != ".csv"):
-        raise SolomixError(f"{out} exists already or is not a .csv file. Name a new one, like items.csv.")
+    out = None if out is None else new_table_file(out, [".csv"])
     rng, sources = random.Random(seed), as_sources(sources)
     drawn = list(chain.from_iterable(_candidates(source, split, rng, by_setting) for source in sources))
     if not drawn:
@@ -62,7 +63,7 @@ def draw_items(
     rng.shuffle(drawn)  # several sources may feed one benchmark
     table = items_table(first_of_each(dict.fromkeys(drawn), count))
     if out is not None:
-        write_items(full_path(out), table)
+        write_items(out, table)
     return table
 
 
@@ -87,7 +88,7 @@ def listen(
         for voter in study.voters():
             code = "-".join(voter["code"][at : at + 4] for at in (0, 4, 8))
             name = voter["voter"] + " (simulated)" * voter["is_simulated"]
-            log.info(f"  {code}  {voter['votes']:>5,} of {study.num_items():,} votes  {name}")
+            log.info(f"  {code}  {voter['votes']:>5,} of {counted(study.num_items(), 'vote')}  {name}")
         serve(study_app(study), "Listening test", host, port, study.settings()["secret"])
 
 
@@ -141,10 +142,8 @@ def _check_out(folder: Path, locations: tuple[Path, Path]) -> None:
     for location in locations:
         if folder.resolve().is_relative_to(location.resolve()):
             raise SolomixError(f"{folder} lies in {location}, which is a system. Choose another --out.")
-    if not (folder / STUDY_FILE).exists():
-        for name in (SOUNDS_FOLDER, RESULTS_PAGE, RESULTS_FILE, VOTES_FILE):
-            if (folder / name).exists():
-                raise SolomixError(f"{folder / name} is not from a listening test. Choose another --out.")
+    for name in (SOUNDS_FOLDER, RESULTS_PAGE, RESULTS_FILE, VOTES_FILE):
+        check_replaceable(folder / name, is_ours=(folder / STUDY_FILE).exists())
 
 
 def _candidates(
@@ -155,7 +154,7 @@ def _candidates(
             raise SolomixError(
                 f"{source} is a remote mixture set. Copy it to this machine, and give its path."
             )
-        return mixture_items(MixtureSet.open(source), rng, by_setting)
+        return mixture_items(MixtureSet.open(folder), rng, by_setting)
     clips = read_sources(source, split)
     is_test = pl.col("split").is_in(TEST_SPLITS).fill_null(False)
     kept = clips.filter(is_test | ~is_test.any().over("corpus"))

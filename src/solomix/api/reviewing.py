@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from solomix.api.outputs import own_folder
 from solomix.corpus.generated import TAKES, TAKES_FILE
 from solomix.corpus.reviewed import read_unreviewed
 from solomix.corpus.table import RUN_CLIPS_FILE
@@ -62,9 +63,7 @@ def tune(
     It starts from `detector`, by default the run's own. Of a tuned one it takes the untuned base, which has
     never met the labels that are held out.
     """
-    opened, out = Run.open(_run_folder(run)), full_path(out)
-    if out.is_dir() and not (out / TUNED_FILE).exists() and any(at.name[0] != "." for at in out.iterdir()):
-        raise SolomixError(f"{out} is not empty and is not from this command. Choose another --out.")
+    opened, out = Run.open(_run_folder(run)), own_folder(out, TUNED_FILE)
     base = tunable_base(detector or opened.settings.get("detector_path"))
     labels = [
         (each.clip_id, each.verdict == "single", each.digest)

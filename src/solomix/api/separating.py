@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 import soundfile
 
-from solomix.api.outputs import output_path
+from solomix.api.outputs import check_not_a_source
 from solomix.audio.decode import DecodeError, file_rate_hz, stream_audio
 from solomix.corpus.readers.files import Listing, check_exists, is_pack_name, list_audio
 from solomix.corpus.readers.packs import read_packs
@@ -17,14 +17,16 @@ from solomix.corpus.readers.patterns import expanded, is_pattern
 from solomix.corpus.readers.rows import file_id
 from solomix.corpus.sources import Sources, as_sources
 from solomix.corpus.stamps import file_stamps
-from solomix.engine.progress import log, progress_bar
+from solomix.engine.progress import progress_bar
 from solomix.errors import SolomixError
 from solomix.evaluation.output_files import query_name
 from solomix.store.atomic import atomic_path, remove_drafts
-from solomix.store.folders import exclusive
+from solomix.store.folders import exclusive, full_path
 from solomix.store.locations import Location, locate
 from solomix.store.members import plain_name
 from solomix.store.remote import listings
+from solomix.train.separator_queries import warn_of_unknown_queries
+from solomix.wording import counted
 
 if TYPE_CHECKING:
     from solomix.models.separator import Separator
@@ -50,10 +52,12 @@ def separate(
     """
     from solomix.models.separator import load_separator
 
-    out, queries = output_path(out), list(dict.fromkeys([query] if isinstance(query, str) else query or []))
+    out, queries = full_path(out), list(dict.fromkeys([query] if isinstance(query, str) else query or []))
     folders = _result_folders(as_sources(sources), out)
     separator = load_separator(model, device, module=module, text_encoder=text_encoder)
     jobs = _jobs(separator, queries)
+    if labels := separator.card.get("labels"):
+        warn_of_unknown_queries(queries, list(dict.fromkeys(labels)), separator.checked_encoder)
     written, failures = [], []
     with exclusive(out):
         work = []
@@ -77,8 +81,8 @@ def separate(
                     "Check the free space, then run again."
                 ) from error
     if failures := list(dict.fromkeys(failures)):
-        others = f"\nThe other {len(folders) - len(failures):,} file(s) are separated." if written else ""
-        raise SolomixError("\n".join(failures) + others)
+        others = counted(len(folders) - len(failures), "other file is", "other files are")
+        raise SolomixError("\n".join([*failures, f"{others} separated."] if written else failures))
     return written
 
 
@@ -88,8 +92,7 @@ def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, str]
     taken: dict[str, str] = {}
     listings.forget()
     for source in map(locate, sources):
-        if source.resolve() == out.resolve():
-            raise SolomixError(f"{out} is both a source and the output. Choose another --out.")
+        check_not_a_source(out, source)
         root, paths = _recordings(source, out)
         if not paths:
             raise SolomixError(f"No audio files were found in {source}. Check the path.")
@@ -176,4 +179,3 @@ def _separate_file(
             for sound, output in zip(sounds, outputs, strict=True):
                 sound.write(output)
             advance(outputs.shape[1])
-    log.info(f"{Path(path).name}: {', '.join(result.name for result in results)}")

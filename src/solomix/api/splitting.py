@@ -1,13 +1,12 @@
 """Split clips without leaks, and find the leaks between two corpora."""
 
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
 
-from solomix.api.outputs import output_path
+from solomix.api.outputs import new_table_file
 from solomix.corpus.bank import open_bank
 from solomix.corpus.duplicates import SKETCH_RATE_HZ, copies_in
 from solomix.corpus.manifest_writer import MANIFEST_SUFFIXES, write_manifest
@@ -17,6 +16,7 @@ from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.store.locations import as_table_path, locate
+from solomix.wording import counted
 
 DEFAULT_FRACTIONS = {"train": 8, "validation": 1, "test": 1}
 NO_MIXTURES = (
@@ -38,7 +38,11 @@ def split(
 
     `fractions` are weights, in any scale. `split` divides only that one of the sources' own splits.
     """
-    sources, out, fractions = as_sources(sources), _new_manifest(out), _normalised(fractions)
+    sources, out, fractions = (
+        as_sources(sources),
+        new_table_file(out, MANIFEST_SUFFIXES),
+        _normalised(fractions),
+    )
     clips = _read_clips(sources, split)
     if clips.schema.get("role") == pl.String and "mixture" in clips["role"]:  # FUSS, or an export
         raise SolomixError(f"{clips.filter(role='mixture')['path'][0]} is a mixture, and {NO_MIXTURES}")
@@ -66,14 +70,14 @@ def overlap(
 
     Metadata is enough: no audio is opened, and none need be there. `out` gets the clips as a manifest.
     """
-    out = None if out is None else _new_manifest(out)
+    out = None if out is None else new_table_file(out, MANIFEST_SUFFIXES)
     train_clips = _read_clips(train, train_split, keep_absent=True)
     test_clips = _read_clips(test, test_split, keep_absent=True)
     for side, clips in (("training", train_clips), ("test", test_clips)):
         if count := clips.filter(HAS_NO_ORIGIN).height:
             log.warning(
-                f"{count:,} of the {clips.height:,} {side} clips name no recording, so only their paths "
-                "are compared. `solomix split` also finds copies by their sound."
+                f"No recording is named for {count:,} of {counted(clips.height, f'{side} clip')}, so those "
+                "are compared only by path. `solomix split` also finds copies by their sound."
             )
     warn_of_shared_recordings(train_clips, test_clips)
     shared = shared_clips(test_clips, train_clips)
@@ -88,15 +92,6 @@ def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) 
         if MIXTURES.matches(as_table_path(locate(source) / MIXTURES_FILE)):
             raise SolomixError(f"{source} is a mixture set, whose {NO_MIXTURES}")
     return read_sources(sources, split, keep_absent=keep_absent)
-
-
-def _new_manifest(out: str | Path) -> Path:
-    path = output_path(out)
-    if path.suffix.lower() not in MANIFEST_SUFFIXES:
-        raise SolomixError(f"{path} is to be a manifest. End its name with {' or '.join(MANIFEST_SUFFIXES)}.")
-    if os.path.lexists(path):
-        raise SolomixError(f"{path} already exists. Choose another --out, or delete it.")
-    return path
 
 
 def _normalised(fractions: Mapping[str, float]) -> dict[str, float]:

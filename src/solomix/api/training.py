@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,12 @@ from solomix.engine.devices import using_device
 from solomix.errors import SolomixError, needs_extra
 from solomix.mixing.options import check_choice, checked_number
 from solomix.store.folders import full_path
-from solomix.train.config_file import config_keys
+from solomix.train.config_file import blamed_on, config_keys
 from solomix.train.paper_config import PaperConfig, read_paper_config
-from solomix.train.separator_config import LIMITS, SIZES
+from solomix.train.separator_config import LIMITS, MODELS, SIZES, NetworkError, early_config
+from solomix.train.stored_settings import check_same_steps
+
+SEPARATOR_DOCS = "docs/separators.md"
 
 
 def train_detector(
@@ -32,9 +36,9 @@ def train_detector(
     config, is FSD50K-Solo's classifier on a frozen `encoder`; the config's keys then replace its settings.
     `curate(..., detector=out)` uses either. Returns its settings and its held-out figures.
     """
-    out = Path(out).expanduser()
+    out = full_path(out)
     if config is not None:
-        with config_keys(config := Path(config).expanduser(), "docs/detector.md") as keys:
+        with config_keys(config := full_path(config), "docs/detector.md") as keys:
             preset = preset or keys.get("preset")
     if preset not in (None, "paper"):
         raise SolomixError(f"There is no preset {preset!r}. The only one is 'paper'.")
@@ -52,11 +56,15 @@ def train_detector(
         raise SolomixError("Say what to train: --preset paper, or a --config such as configs/detector.toml.")
     if encoder or background:
         raise SolomixError("--encoder and --background belong to --preset paper. Add it, or leave them out.")
+    if steps is not None:  # reading the config needs PyTorch
+        check_same_steps(out, checked_number("steps", steps, *LIMITS["steps"]))
     with needs_extra("train", "Training"):
         from solomix.train import detector, detector_config
 
+    described = detector_config.read_config(config, steps)
+    check_same_steps(out, described.schedule.steps)
     with using_device(device):
-        return detector.train_detector(as_sources(sources), detector_config.read_config(config, steps), out)
+        return detector.train_detector(as_sources(sources), described, out)
 
 
 def train_separator(
@@ -84,16 +92,34 @@ def train_separator(
     `strategy`, `judge`, `gamma_db` and `seconds`, and those of training, such as `batch_size` and
     `text_encoder`. docs/separators.md lists them.
     """
+    out, file = full_path(out), None
     if isinstance(config, str | Path):
-        with config_keys(full_path(config), "docs/separators.md") as keys:
+        with config_keys(file := full_path(config), SEPARATOR_DOCS) as keys:
             config = keys
     given = {name: value for name, value in (settings | {"steps": steps}).items() if value is not None}
+    keys = {**(config or {}), **given}
+    if isinstance(model, str) and model not in MODELS and ":" not in model:
+        raise SolomixError(f"There is no model {model!r}. Use {', '.join(MODELS)} or package.module:factory.")
     check_choice("size", size, SIZES)
     seed = checked_number("seed", seed, *LIMITS["seed"])
+    # A fault that the options have without the file is not the file's.
+    with _blamed(file if _fault(model, size, keys) != _fault(model, size, given) else None, SolomixError):
+        total_steps = early_config(model, size, keys).steps
+    check_same_steps(out, total_steps)
     with needs_extra("train", "Training"):
         from solomix.train import separator
 
-    with using_device(device):
-        return separator.train_separator(
-            as_sources(sources), full_path(out), model, size, seed, {**(config or {}), **given}
-        )
+    with using_device(device), _blamed(None if "network" in given else file, NetworkError):
+        return separator.train_separator(as_sources(sources), out, model, size, seed, keys)
+
+
+def _fault(model: Any, size: str, keys: Mapping[str, Any]) -> str | None:
+    try:
+        early_config(model, size, keys)
+    except SolomixError as error:
+        return str(error)
+    return None
+
+
+def _blamed(file: Path | None, kind: type[Exception]) -> AbstractContextManager[None]:
+    return blamed_on(file, SEPARATOR_DOCS, kind) if file else nullcontext()

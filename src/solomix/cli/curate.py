@@ -14,12 +14,14 @@ from solomix.cli.options import (
     Threshold,
     Workers,
 )
-from solomix.cli.summary import Facts, Summary
+from solomix.cli.summary import Facts, Summary, command_line, next_steps
 from solomix.web import REPORT_FILE
-from solomix.wording import duration
+from solomix.wording import counted, duration
 
 if TYPE_CHECKING:
     from solomix.curation.run import Run
+
+BY_EAR = "check it by ear"
 
 
 def curate(
@@ -89,7 +91,20 @@ def curate(
         ray_address=ray_address,
         device=device,
     )
-    return run_summary(run)
+    facts, text = run_summary(run)
+    steps = steps_after_run(run)
+    return Summary(facts, f"{text}\n{next_steps(steps)}" if steps else text)
+
+
+def steps_after_run(run: "Run") -> dict[str, str]:
+    """Only those that the run has clips for."""
+    counts, steps = run.summary, {}
+    if counts["single"] or counts["multi"]:
+        steps[BY_EAR] = command_line("review", run.folder)
+    if counts["single"] or counts["segments"]:
+        steps["mix what it keeps"] = command_line("mix", run.folder, "--count", 100, "--out", "DIR")
+        steps["export that"] = command_line("export", run.folder, "--format", "audiofolder", "--out", "DIR")
+    return steps
 
 
 def run_summary(run: "Run") -> Summary:
@@ -123,10 +138,11 @@ def review_summary(run: "Run") -> Summary:
 
 def _run_lines(facts: Facts, max_duration_s: float | None) -> Iterator[str]:
     total = duration(facts["total_s"])
-    yield f"{facts['clips']:,} clips, {total} ({facts['newly_scored']:,} scored just now)"
+    yield f"{counted(facts['clips'], 'clip')}, {total} ({facts['newly_scored']:,} scored just now)"
+    segments = counted(facts["segments"], "solo segment")
     notes = {
         "single": f"{duration(facts['kept_s'])} kept",
-        "multi": f"{duration(facts['recovered_s'])} recovered in {facts['segments']:,} solo segments",
+        "multi": f"{duration(facts['recovered_s'])} recovered in {segments}",
         "skipped": "silent, too short or too long" if max_duration_s else "silent or too short",
         "error": "unreadable; the report says why",
     }
@@ -137,6 +153,6 @@ def _run_lines(facts: Facts, max_duration_s: float | None) -> Iterator[str]:
             yield f"  {verdict:<8}{facts[verdict]:>9,}  {note}"
     if facts["clap"]:
         yield (
-            "CLAP doubts the label of {doubted_clips:,} clips, "
-            "and confirms one for {labelled_segments:,} segments."
-        ).format_map(facts["clap"])
+            f"CLAP doubts the label of {counted(facts['clap']['doubted_clips'], 'clip')}, "
+            f"and confirms one for {counted(facts['clap']['labelled_segments'], 'segment')}."
+        )

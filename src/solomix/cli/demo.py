@@ -5,7 +5,7 @@ import typer
 
 from solomix.cli.curate import run_summary
 from solomix.cli.mix import mixtures_summary
-from solomix.cli.summary import Summary
+from solomix.cli.summary import Summary, command_line, next_steps
 
 
 def demo(
@@ -15,7 +15,13 @@ def demo(
 ) -> Summary:
     """Try solomix on synthesised sounds: curate them, then mix what was kept."""
     import solomix
+    from solomix.api.demonstration import SOUNDS_FOLDER
 
     run, mixtures = solomix.demo(out)
     curated, mixed = run_summary(run), mixtures_summary(mixtures)
-    return Summary({"curate": curated.facts, "mix": mixed.facts}, f"{curated.text}\n{mixed.text}")
+    steps = {
+        "check the run by ear": command_line("review", run.folder),
+        "curate your own audio": command_line("curate", "FOLDER", "--out", "RUN"),
+    }
+    lines = [f"Sounds: {run.folder.with_name(SOUNDS_FOLDER)}", curated.text, mixed.text, next_steps(steps)]
+    return Summary({"curate": curated.facts, "mix": mixed.facts}, "\n".join(lines))

@@ -9,6 +9,7 @@ from solomix.cli.options import (
     TextEncoder,
 )
 from solomix.cli.summary import Summary
+from solomix.wording import counted
 
 
 def evaluate(
@@ -46,7 +47,7 @@ def evaluate(
         "metrics": scores.summary.to_dicts(),
         "notes": scores.notes,
     }
-    lines = [f"{facts['mixtures']:,} mixtures. Means in dB, with 95% intervals:"]
+    lines = [f"{counted(scores.table.height, 'mixture')}. Means in dB, with 95% intervals:"]
     for metric, count, *interval in scores.summary.iter_rows():
         lines.append(f"  {metric:<26}{interval_text(*interval):<28}of {count:,}")
     return Summary(facts, "\n".join([*lines, *scores.notes, f"Report: {scores.report}"]))

@@ -10,6 +10,7 @@ from solomix.cli.options import (
 )
 from solomix.cli.summary import Summary
 from solomix.exports import ATTRIBUTION_FILE, FormatName
+from solomix.wording import tally
 
 
 def export(
@@ -50,8 +51,8 @@ def export(
         "left_out_by_reason": result.left_out,
     }
     lines = [
-        f"{facts['exported']:,} exported to {out}, {facts['left_out']:,} left out",
+        f"{tally(result.kinds)} exported to {result.folder}, {facts['left_out']:,} left out",
         *(f"  {name:<12}{count:>9,}" for name, count in result.counts.items()),
-        f"Credits: {out / ATTRIBUTION_FILE}",
+        f"Credits: {facts['credits']}",
     ]
     return Summary(facts, "\n".join(lines))

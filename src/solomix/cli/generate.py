@@ -10,6 +10,7 @@ from solomix.cli.options import (
     Threshold,
 )
 from solomix.cli.summary import Summary
+from solomix.wording import counted
 
 
 def generate(
@@ -61,8 +62,8 @@ def generate(
         "reasons": made.folder / REJECTED_FILE,
     }
     text = (
-        "{clips:,} clips ({newly_made:,} made just now)\n"
+        "{counted_clips} ({newly_made:,} made just now)\n"
         "  kept    {kept:>9,}  in {out}, which any command takes as a source\n"
         "  rejected{rejected:>9,}  set aside; {reasons} says where and why"
     )
-    return Summary(facts, text.format_map(facts))
+    return Summary(facts, text.format(counted_clips=counted(made.takes.height, "clip"), **facts))

@@ -10,6 +10,7 @@ from solomix.cli.options import (
     Device,
 )
 from solomix.cli.summary import Summary
+from solomix.wording import counted
 
 
 def judge(
@@ -28,5 +29,6 @@ def judge(
     answers = judging.judge(pairs, out, judge, device=device)
     facts = {"out": full_path(out), "pairs": len(answers), "judged": answers["p_far"].count()}
     facts |= answers.select(far="p_far", same="p_same", close="p_close").mean().row(0, named=True)
-    text = "Judged {judged:,} of {pairs:,} pairs (far {far:.0%}, same {same:.0%}, close {close:.0%})."
-    return Summary(facts, f"{text.format_map(facts)} Wrote {out}")
+    shares = "far {far:.0%}, same {same:.0%}, close {close:.0%}".format_map(facts)
+    text = f"Judged {facts['judged']:,} of {counted(len(answers), 'pair')} ({shares})."
+    return Summary(facts, f"{text}\nAnswers: {facts['out']}")

@@ -12,7 +12,8 @@ from solomix.cli.options import (
     Port,
     Seed,
 )
-from solomix.cli.summary import Summary
+from solomix.cli.summary import Summary, command_line
+from solomix.wording import counted, noun
 
 
 def items(
@@ -42,13 +43,14 @@ def items(
     import solomix
     from solomix.store.folders import full_path
 
+    out = full_path(out)
     drawn = solomix.draw_items(sources, out, count=count, seed=seed, split=split, by_setting=by_setting)
     counts = dict(drawn.group_by("benchmark", maintain_order=True).len().iter_rows())
     lines = [
-        *(f"  {benchmark:<20}{number:>7,} items" for benchmark, number in counts.items()),
+        *(f"  {benchmark:<20}{number:>7,} {noun(number, 'item')}" for benchmark, number in counts.items()),
         f"Items: {out}. Read the targets and correct any that are poor, then give it to `solomix listen`.",
     ]
-    return Summary({"out": full_path(out), "items": drawn.height, "benchmarks": counts}, "\n".join(lines))
+    return Summary({"out": out, "items": drawn.height, "benchmarks": counts}, "\n".join(lines))
 
 
 def listen(
@@ -90,9 +92,9 @@ def listen(
     import solomix
     from solomix.store.folders import full_path
 
-    with context.obj.serving(out=full_path(out)):
+    with context.obj.serving(out=(out := full_path(out))):
         solomix.listen(a, b, items, out=out, host=host, port=port, pick=pick, rate_hz=rate_hz, device=device)
-    return Summary({}, f"Stopped. Every vote is saved. For the results: solomix votes {out}")
+    return Summary({}, f"Stopped. Every vote is saved. For the results: {command_line('votes', out)}")
 
 
 def votes(
@@ -102,6 +104,7 @@ def votes(
     from solomix.api import listening
     from solomix.store.folders import full_path
 
+    study = full_path(study)
     rows = listening.votes(study).to_dicts()
     lines = ["A: {a}\nB: {b}".format_map(rows[0]) if rows else "Nobody has voted yet."]
     for row in rows:
@@ -111,8 +114,8 @@ def votes(
         lines.append(
             f"  {row['benchmark'] or 'All benchmarks':<20} A {row['share_a']:6.1%} "
             f"({row['share_a_low']:.1%} to {row['share_a_high']:.1%}), p = {row['p_value']:.2g}, "
-            f"{row['votes']:,} votes from {row['voters']:,}{agreement}"
+            f"{counted(row['votes'], 'vote')} from {counted(row['voters'], 'voter')}{agreement}"
         )
     page = study / listening.RESULTS_PAGE
     lines.append(f"Results: {page}, {listening.RESULTS_FILE} and {listening.VOTES_FILE}")
-    return Summary({"out": full_path(study), "report": full_path(page), "results": rows}, "\n".join(lines))
+    return Summary({"out": study, "report": page, "results": rows}, "\n".join(lines))

@@ -16,10 +16,10 @@ from solomix.cli.options import (
     Strategy,
     Workers,
 )
-from solomix.cli.summary import Summary
+from solomix.cli.summary import Summary, command_line, next_steps
 from solomix.errors import SolomixError
 from solomix.web import REPORT_FILE
-from solomix.wording import duration
+from solomix.wording import counted, duration
 
 if TYPE_CHECKING:
     from solomix.mixing.writer import MixtureSet
@@ -74,8 +74,8 @@ def mix(
         bool, typer.Option("--physical", help="Add air absorption and a simulated room.")
     ] = False,
     impulse_responses: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Like --physical, with the recorded rooms in this folder."),
+        str | None,
+        typer.Option(metavar="DIR", help="Like --physical, with the recorded rooms in this folder or URL."),
     ] = None,
     split: Split = None,
     workers: Workers = None,
@@ -86,7 +86,13 @@ def mix(
     arguments: dict[str, Any] = locals() | {"num_sources": _count_or_range(num_sources)}
     import solomix
 
-    return mixtures_summary(solomix.mix(**arguments))
+    facts, text = mixtures_summary(solomix.mix(**arguments))
+    made = facts["out"]
+    steps = {
+        "score a separator": command_line("evaluate", "MODEL", "--mixtures", made, "--out", "scores.parquet"),
+        "export the set": command_line("export", made, "--format", "webdataset", "--out", "DIR"),
+    }
+    return Summary(facts, f"{text}\n{next_steps(steps)}")
 
 
 def _count_or_range(text: str) -> int | tuple[int, int]:
@@ -102,5 +108,5 @@ def mixtures_summary(mixtures: "MixtureSet") -> Summary:
     total_s = count * mixtures.settings["seconds"]
     return Summary(
         {"out": mixtures.folder, "report": report, "mixtures": count, "total_s": total_s},
-        f"{count:,} mixtures with their stems, {duration(total_s)}\nReport: {report}",
+        f"{counted(count, 'mixture')} with stems, {duration(total_s)}\nReport: {report}",
     )

@@ -1,15 +1,17 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from solomix.cli.curate import review_summary
+from solomix.cli.curate import BY_EAR, review_summary, steps_after_run
 from solomix.cli.options import (
     Host,
     Port,
     Workers,
 )
-from solomix.cli.summary import Summary
+from solomix.cli.summary import Summary, command_line, next_steps
+from solomix.wording import counted
 
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN", help="The --out folder of `solomix curate`.", show_default=False)
@@ -23,8 +25,18 @@ def review(context: typer.Context, run: RunFolder, port: Port = 0, host: Host = 
     from solomix.store.folders import full_path
 
     with context.obj.serving(out=full_path(run)):
-        facts, text = review_summary(solomix.review(run, port=port, host=host))
-    return Summary(facts, f"\nStopped. Every decision is saved.\n{text}")
+        reviewed = solomix.review(run, port=port, host=host)
+    facts, text = review_summary(reviewed)
+    steps = steps_after_run(reviewed)
+    steps.pop(BY_EAR, None)
+    if facts["review"] and facts["review"]["single"] and facts["review"]["multi"]:
+        steps["tune the detector"] = command_line("tune", reviewed.folder, "--out", "MODEL")
+    state = (
+        "Every decision is saved."
+        if facts["review"]
+        else "Nothing is marked, so the detector's verdicts stand."
+    )
+    return Summary(facts, f"\nStopped. {state}\n{text}" + (f"\n{next_steps(steps)}" if steps else ""))
 
 
 def tune(
@@ -52,8 +64,9 @@ def tune(
         "helped": bool(change.mean < 0),
     }
     lines = [
-        "{clips:,} labelled clips, {single:,} of them single, from {recordings:,} recordings.\n"
-        "Each was scored with its recording held out. The threshold is {threshold:g}.\n".format_map(facts),
+        f"{counted(scores.height, 'labelled clip')}, {scores['is_single'].sum():,} of them single, "
+        f"from {counted(scores['recording'].n_unique(), 'recording')}.",
+        f"Each was scored with its recording held out. The threshold is {tuning.threshold:g}.\n",
         " " * 8 + "".join(f"{name:>11}" for name in FIGURE_NAMES),
     ]
     for name, *figures in tuning.figures.iter_rows():
@@ -68,5 +81,6 @@ def tune(
     else:
         if change.high >= 0:
             lines.append("That gain could be chance. More labels would tell.")
-        lines.append(f"To use it, run your `solomix curate` command again with: --detector {tuning.folder}")
+        option = shlex.join(["--detector", str(tuning.folder)])
+        lines.append(f"To use it, run your `solomix curate` command again with: {option}")
     return Summary(facts, "\n".join(lines))

@@ -9,6 +9,9 @@ from solomix.cli.options import (
     TextEncoder,
 )
 from solomix.cli.summary import Summary
+from solomix.wording import counted
+
+MAX_LISTED_FILES = 10
 
 
 def separate(
@@ -36,4 +39,9 @@ def separate(
     written = solomix.separate(
         model, sources, out, query, device=device, module=module, text_encoder=text_encoder
     )
-    return Summary({"out": full_path(out), "files": written}, f"{len(written):,} separated sound(s) in {out}")
+    out = full_path(out)
+    lines = [f"{counted(len(written), 'separated sound')} in {out}"]
+    lines += [f"  {path}" for path in written[:MAX_LISTED_FILES]]
+    if len(written) > MAX_LISTED_FILES:
+        lines.append(f"  and {len(written) - MAX_LISTED_FILES:,} more")
+    return Summary({"out": out, "files": written}, "\n".join(lines))

@@ -12,6 +12,7 @@ from solomix.cli.options import (
 )
 from solomix.cli.summary import Summary
 from solomix.errors import SolomixError
+from solomix.wording import counted, noun
 
 NAMES_BY_COUNT = {2: ("train", "test"), 3: ("train", "validation", "test")}
 
@@ -35,13 +36,17 @@ def split(
     import solomix
     from solomix.store.folders import full_path
 
+    out = full_path(out)
     clips = solomix.split(sources, out, fractions=weights, seed=seed, split=split, workers=workers)
     counts = dict(clips["split"].value_counts(sort=True).iter_rows())
     lines = [
-        *(f"  {name:<12}{count:>9,} clips  {count / clips.height:6.1%}" for name, count in counts.items()),
+        *(
+            f"  {name:<12}{count:>9,} {noun(count, 'clip'):<5}  {count / clips.height:6.1%}"
+            for name, count in counts.items()
+        ),
         f"Manifest: {out}. Give it as a SOURCE, with --split NAME.",
     ]
-    return Summary({"out": full_path(out), "clips": clips.height, "splits": counts}, "\n".join(lines))
+    return Summary({"out": out, "clips": clips.height, "splits": counts}, "\n".join(lines))
 
 
 def overlap(
@@ -66,12 +71,9 @@ def overlap(
     from solomix.store.folders import full_path
 
     shared = solomix.overlap(train, test, out, train_split=train_split, test_split=test_split)
-    facts = {
-        "out": out and full_path(out),
-        "clips": shared.height,
-        "recordings": shared["recording"].n_unique(),
-    }
-    text = "Shared: {clips:,} test clips, from {recordings:,} recordings".format_map(facts)
+    out, recordings = out and full_path(out), shared["recording"].n_unique()
+    facts = {"out": out, "clips": shared.height, "recordings": recordings}
+    text = f"Shared: {counted(shared.height, 'test clip')}, from {counted(recordings, 'recording')}"
     return Summary(facts, f"{text}\nManifest: {out}" if out else text)
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shlex
 from typing import Any, NamedTuple
 
 Facts = dict[str, Any]
@@ -11,6 +12,17 @@ Facts = dict[str, Any]
 class Summary(NamedTuple):
     facts: Facts  # for --json
     text: str
+
+
+def command_line(*words: object) -> str:
+    """A solomix command that can be pasted into a shell."""
+    return shlex.join(["solomix", *map(str, words)])
+
+
+def next_steps(command_by_purpose: dict[str, str]) -> str:
+    width = max(map(len, command_by_purpose))
+    lines = (f"  {purpose:<{width}}  {command}" for purpose, command in command_by_purpose.items())
+    return "\n".join(["Next:", *lines])
 
 
 def as_json(facts: Facts) -> str:

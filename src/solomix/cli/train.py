@@ -1,6 +1,6 @@
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,9 +15,12 @@ from solomix.cli.options import (
     Split,
     Strategy,
 )
-from solomix.cli.summary import Summary
+from solomix.cli.summary import Summary, command_line
+from solomix.wording import counted
 
 TEST_FIGURES = {"precision": "precision", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
+# Under these, a model has learnt next to nothing.
+LEAST_USEFUL_AUC, LEAST_USEFUL_GAIN_DB = 0.6, 0.5
 
 
 def detector(
@@ -63,11 +66,15 @@ def detector(
         background=background or (),
         device=device,
     )
-    lines = [f"Validation AUC {card['validation']['auc']:.3f}. Use it with: solomix curate --detector {out}"]
+    out, auc = full_path(out), card["validation"]["auc"]
+    use = command_line("curate", "SOURCE", "--out", "RUN", "--detector", out)
+    lines = [f"Validation AUC {auc:.3f}.", f"Use it with: {use}"]
+    if not auc >= LEAST_USEFUL_AUC:
+        lines[1] = f"That is little or no better than chance. Train for longer, in a new --out. Model: {out}"
     if test := card.get("test"):
         figures = ", ".join(f"{title} {test[name]:.2%}" for name, title in TEST_FIGURES.items())
-        lines.insert(0, f"On {test['examples']:,} test examples: {figures}.")
-    return Summary({"out": full_path(out), "validation": card["validation"], "test": test}, "\n".join(lines))
+        lines.insert(0, f"On {counted(test['examples'], 'test example')}: {figures}.")
+    return Summary({"out": out, "validation": card["validation"], "test": test}, "\n".join(lines))
 
 
 def separator(
@@ -126,10 +133,20 @@ def separator(
     card = train_separator(**arguments)
     if os.environ.get("RANK", "0") != "0":  # of torchrun's processes, one speaks
         return None
-    query = " --query TEXT" if card["takes_query"] else ""
-    module = f" --module {card['module']}" if card["module"] else ""
-    return Summary(
-        {"out": full_path(out)} | {key: card[key] for key in ("validation", "takes_query", "module")},
-        f"SI-SDR improves by {card['validation']['si_sdr_i']:.1f} dB on the validation recordings.\n"
-        f"Use it with: solomix separate {out} AUDIO --out DIR{query}{module}",
+    out = full_path(out)
+    facts = {"out": out} | {key: card[key] for key in ("validation", "takes_query", "module")}
+    return Summary(facts, _separator_text(card, out))
+
+
+def _separator_text(card: dict[str, Any], out: Path) -> str:
+    query = ["--query", card.get("example_query") or "TEXT"] if card["takes_query"] else []
+    module = ["--module", card["module"]] if card["module"] else []
+    use = command_line("separate", out, "AUDIO", "--out", "DIR", *query, *module)
+    if (gain_db := card["validation"]["si_sdr_i"]) >= LEAST_USEFUL_GAIN_DB:
+        return f"SI-SDR improves by {gain_db:.1f} dB on the validation recordings.\nUse it with: {use}"
+    return (
+        f"SI-SDR changes by {gain_db:+z.1f} dB on the validation recordings, which is "
+        f"{'hardly' if round(gain_db, 1) > 0 else 'no'} better than the mixture itself.\n"
+        f"Train for more than {counted(card['config']['steps'], 'step')}, in a new --out.\n"
+        f"To hear it anyway: {use}"
     )

@@ -13,6 +13,7 @@ from solomix.corpus.sources import read_sources
 from solomix.corpus.splits import TEST_SPLITS, VALIDATION_SPLITS, shared_clips
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.wording import counted
 
 Heard = tuple[Sequence[str | Path], pl.DataFrame]  # sources, and their clips that are trained on
 
@@ -52,7 +53,7 @@ def unheard_clips(
         )
     if dropped:
         log.warning(
-            f"{len(dropped):,} of the {test.height:,} test clips share a recording or a sound with the "
-            f"training clips, and are left out: {some_of(dropped)}."
+            f"{len(dropped):,} of the {counted(test.height, 'test clip')} cannot be used, for sharing a "
+            f"recording or a sound with the training clips: {some_of(dropped)}."
         )
     return kept, len(dropped)

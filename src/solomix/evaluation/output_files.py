@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
+from solomix.models.separator_folder import is_unfinished
+
 MAX_QUERY_CHARACTERS = 60
 
 
 def is_output_folder(location: Path) -> bool:
     """Anything else that is given as a system is a model."""
-    return location.is_dir() and not any(location.glob("*.safetensors"))
+    return location.is_dir() and not (any(location.glob("*.safetensors")) or is_unfinished(location))
 
 
 def possible_names(path: PurePath) -> list[str]:

@@ -11,6 +11,7 @@ import polars as pl
 from solomix.evaluation.intervals import mean_interval
 from solomix.evaluation.scoring import SCORES
 from solomix.store.folders import full_path
+from solomix.wording import counted, noun
 
 # Mixtures that share a recording, as the base or as the other sound, are not independent.
 RECORDINGS = ("recording", "other_recording")
@@ -32,7 +33,7 @@ class Scores:
         return cls(path, SCORES.read(path), SCORES.settings(path))
 
     def __repr__(self) -> str:
-        return f"Scores({str(self.path)!r}, {self.table.height:,} mixtures)"
+        return f"Scores({str(self.path)!r}, {counted(self.table.height, 'mixture')})"
 
     @property
     def report(self) -> Path:
@@ -87,6 +88,12 @@ class Scores:
     def notes(self) -> list[str]:
         """What a reader must know to understand the means."""
         notes = []
+        if heard := self.settings.get("heard_mixtures"):
+            notes.append(
+                f"These scores may be too high: {heard:,} of the {counted(self.table.height, 'mixture')} "
+                f"{noun(heard, 'holds', 'hold')} a recording that the model trained on. Mix a held-out split "
+                "instead, such as one from `solomix split`."
+            )
         if shares := self.separation_shares:
             notes += [
                 "The outputs are scored on their best assignment to the stems. That uses the answer, so "

@@ -15,6 +15,7 @@ from solomix.distance.sound_table import SETTING_MASKS
 from solomix.engine.progress import log
 from solomix.evaluation.study_items import Item
 from solomix.mixing.writer import MixtureSet
+from solomix.wording import counted
 
 # "and" parts two sounds only before a new subject: "a machine whines and squeals" is one.
 SUBJECT = f"an?|the|some|someone|somebody|another|wind|water|rain|thunder|music|traffic|{SCATTERED.pattern}"
@@ -74,7 +75,9 @@ def first_of_each(items: Iterable[Item], count: int) -> list[Item]:
             taken.append(item)
     for benchmark, found in seen.items():
         if found < count:
-            log.warning(f"{benchmark}: only {found:,} of the {count:,} items asked for could be drawn.")
+            log.warning(
+                f"{benchmark}: only {found:,} of the {counted(count, 'item')} asked for could be drawn."
+            )
     return sorted(taken, key=lambda item: item.benchmark)
 
 

@@ -23,6 +23,7 @@ from solomix.evaluation.output_files import (
 )
 from solomix.evaluation.study_items import Item, cut_alike, digest_of_files
 from solomix.store.clip_files import is_local_file
+from solomix.wording import counted
 
 NO_QUERY = re.compile(r"est(imated?)?|pred(icted|iction)?|sep(arated)?|enhanced|result", re.IGNORECASE)
 
@@ -64,9 +65,9 @@ class OutputFolder:
         found = {item: _nearest(item, by_name[_name(item)], location) for item in items}
         if missing := [_name(item) for item in items if not found[item]]:
             raise SolomixError(
-                f"{location} is not a finished model, and has no output for {len(missing):,} of the "
-                f"{len(items):,} items: {some_of(missing)}. Name an output '{missing[0]}.wav', or put "
-                f"several in a folder '{missing[0]}/'."
+                f"{location} is not a finished model, and has no output for {len(missing):,} of "
+                f"{counted(len(items), 'item')}: {some_of(missing)}. Name an output '{missing[0]}.wav', or "
+                f"put several in a folder '{missing[0]}/'."
             )
         self.location = location
         self.files = {item: _for_target(item, found[item]) for item in items}

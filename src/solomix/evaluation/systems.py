@@ -20,6 +20,7 @@ from solomix.evaluation.output_files import (
     possible_names,
     query_name,
 )
+from solomix.wording import counted
 
 LENGTH_SLACK_S = 0.1  # a system may lose or add a frame at the end
 
@@ -101,14 +102,15 @@ def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[str, list[str]
     if missing := [name for name, mixture in mixtures.items() if mixture not in files]:
         raise SolomixError(
             f"{folder} is not a finished model, and has no output for {len(missing):,} of the "
-            f"{len(mixtures):,} mixtures: {some_of(missing)}. Name an output {missing[0]}.wav, or put "
-            f"several in a folder {missing[0]}/."
+            f"{counted(len(mixtures), 'mixture')}: {some_of(missing)}. Name an output {missing[0]}.wav, or "
+            f"put several in a folder {missing[0]}/."
         )
     for name, mixture in mixtures.items():
         _check_one_system(name, files[mixture])
     if strays:
         log.warning(
-            f"{len(strays):,} files are the output of no mixture, and are left out: {some_of(strays)}."
+            f"{counted(len(strays), 'file is', 'files are')} the output of no mixture, and left out: "
+            f"{some_of(strays)}."
         )
     return files
 

@@ -65,6 +65,12 @@ class Item(NamedTuple):
     mixture: dict[str, Any] | None = None  # its row of mixtures.parquet
 
     @property
+    def kind(self) -> str:
+        if self.mixture is not None:
+            return "mixture"
+        return "clip" if self.sounds[0].start_s is None else "segment"
+
+    @property
     def record(self) -> dict[str, Any]:
         """All that is known of the item, for formats that take any fields."""
         if self.mixture is None:

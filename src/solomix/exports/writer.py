@@ -25,6 +25,7 @@ from solomix.exports.licences import licence_name
 from solomix.exports.provenance import write_attribution, write_folder_manifest
 from solomix.store.resumable import resumable_folder
 from solomix.store.user_tables import write_user_csv
+from solomix.wording import noun
 
 UNREADABLE = "unreadable audio"
 
@@ -33,6 +34,7 @@ class Export(NamedTuple):
     folder: Path
     counts: dict[str, int]  # by split
     left_out: dict[str, int]  # by reason
+    kinds: dict[str, int]  # by "clip", "segment" or "mixture"
 
 
 class LeftOut(NamedTuple):
@@ -79,13 +81,17 @@ def write_export(
 
     if left_out:
         log.warning(
-            f"{len(left_out):,} of {len(items):,} are left out, and listed in {out / LEFT_OUT_FILE}:"
-            f"{_summary(left_out)}"
+            f"{len(left_out):,} of {len(items):,} {noun(len(left_out), 'is', 'are')} left out, and listed "
+            f"in {out / LEFT_OUT_FILE}:{_summary(left_out)}"
         )
     if unknown := sum(not all(licence_name(sound.licence) for sound in each.item.sounds) for each in written):
-        log.warning(f"{unknown:,} of those exported have no known licence. Check before you share them.")
+        log.warning(
+            f"{unknown:,} of those exported {noun(unknown, 'has', 'have')} no known licence. "
+            "Check before you share them."
+        )
     counts = {split: len(members) for split, members in splits.items()}
-    return Export(out, counts, dict(Counter(each.reason for each in left_out)))
+    kinds = dict(sorted(Counter(each.item.kind for each in written).items()))
+    return Export(out, counts, dict(Counter(each.reason for each in left_out)), kinds)
 
 
 def _plan(jobs: Sequence[tuple[Item, list[str]]], layout: Format) -> str:

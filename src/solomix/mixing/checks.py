@@ -9,6 +9,7 @@ from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.mixing.cast import descriptions_of
 from solomix.mixing.options import MixOptions
+from solomix.wording import counted, noun, tally
 
 
 def warn_of_blended_splits(clips: pl.DataFrame, source: str) -> None:
@@ -23,7 +24,8 @@ def without_ready_mixtures(clips: pl.DataFrame, source: str) -> pl.DataFrame:
         return clips
     kept = clips.filter(pl.col("role").cast(pl.String).ne_missing("mixture"))
     if left_out := clips.height - kept.height:
-        log.warning(f"{source}: {left_out:,} clips whose role is 'mixture' are left out.")
+        ready = counted(left_out, "clip")
+        log.warning(f"{source}: {ready} whose role is 'mixture' {noun(left_out, 'is', 'are')} left out.")
     return kept
 
 
@@ -31,14 +33,15 @@ def check_variety(clips: pl.DataFrame, options: MixOptions, source: str) -> None
     needed, events = options.source_range[1], clips.filter(~pl.col("is_background"))
     if (recordings := events["recording"].n_unique()) < needed:
         raise SolomixError(
-            f"{source} has sound from {recordings} recording(s), and a mixture needs {needed} different "
-            "ones. Add recordings, or lower --num-sources."
+            f"{source} has sound from {counted(recordings, 'recording')}, and a mixture needs {needed} "
+            "different ones. Add recordings, or lower --num-sources."
         )
     labels = events["label"].drop_nulls().str.to_lowercase().unique().sort().to_list()
     if len(labels) + events["label"].null_count() < needed and not options.allow_same_label:
         raise SolomixError(
-            f"{source} has sound of {len(labels)} class(es) ({', '.join(labels)}), and a mixture needs "
-            f"{needed} different ones. Add classes, lower --num-sources, or pass --allow-same-label."
+            f"{source} has sound of {counted(len(labels), 'class', 'classes')} ({', '.join(labels)}), and a "
+            f"mixture needs {needed} different ones. Add classes, lower --num-sources, or pass "
+            "--allow-same-label."
         )
     if options.absent_share and not descriptions_of(events).list.len().sum():
         raise SolomixError(f"{source} has no labels or captions to query. Add them, or drop --absent-share.")
@@ -46,12 +49,12 @@ def check_variety(clips: pl.DataFrame, options: MixOptions, source: str) -> None
 
 def check_known(clips: pl.DataFrame, descriptions: list[str], answers: Answers, source: str) -> None:
     """Mixing is not distance-aware unless the judge understands most of the labels."""
-    texts = descriptions_of(clips.filter(~pl.col("is_background")))
+    texts = descriptions_of(events := clips.filter(~pl.col("is_background")))
     known = pl.Series(descriptions, dtype=pl.String).filter(pl.Series(answers.known, dtype=pl.Boolean))
     is_described = texts.list.len() > 0
     unknown = texts.filter(is_described & ~texts.list.eval(pl.element().is_in(known.implode())).list.any())
     examples = ", ".join(map(repr, unknown.list.first().unique(maintain_order=True).head(3)))
-    labels = f"the labels of {len(unknown):,} clips, such as {examples}"
+    labels = f"the {noun(len(unknown), 'label')} of {counted(len(unknown), 'clip')}, such as {examples}"
     # A distance takes two known sounds, however many clips one of them has.
     if 2 * len(unknown) >= is_described.sum() or (len(unknown) and len(known) < 2):
         raise SolomixError(
@@ -60,13 +63,15 @@ def check_known(clips: pl.DataFrame, descriptions: list[str], answers: Answers, 
             "table with --judge, or use --strategy random."
         )
     if len(unknown):
-        log.warning(f"The judge does not know {labels}. They get random levels.")
+        log.warning(f"The judge does not know {labels}. Such clips get random levels.")
     if isinstance(answers, LevelAnswers) and len(set(answers.level_db[answers.known])) == 1 < len(known):
         log.warning(
             f"The judge gives one level to every label, such as {known[0]!r} and {known[1]!r}, so levels do "
             "not depend on the sounds. If those do not name sounds, give labels in a manifest."
         )
-    if unlabelled := (~is_described).sum():
+    if count := (unlabelled := events.filter(~is_described)).height:
+        segments = unlabelled["start_s"].count()
         log.warning(
-            f"{unlabelled:,} clips or segments have no label. They are never the base, and get random levels."
+            f"{tally({'clip': count - segments, 'segment': segments})} {noun(count, 'has', 'have')} no "
+            "label. Such sounds are mixed in at random levels, but are never the target."
         )

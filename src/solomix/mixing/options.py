@@ -12,7 +12,7 @@ import numpy as np
 
 from solomix.errors import SolomixError
 from solomix.mixing.recipe import Measure
-from solomix.store.folders import full_path
+from solomix.store.locations import full_location
 
 Strategy = Literal["distance", "random", "shuffled"]
 # The type, the least and the most.
@@ -103,7 +103,7 @@ class MixOptions:
         # Recipes and tables are JSON, which takes no NumPy numbers or paths.
         plain: dict[str, Any] = {name: _checked(name, getattr(self, name)) for name in LIMITS}
         plain |= {name: checked_flag(name, getattr(self, name)) for name in FLAGS}
-        plain["impulse_responses"] = self.impulse_responses and str(full_path(self.impulse_responses))
+        plain["impulse_responses"] = self.impulse_responses and full_location(self.impulse_responses)
         vars(self).update(plain)
         check_choice("strategy", self.strategy, get_args(Strategy))
         check_choice("measure", self.measure, get_args(Measure))

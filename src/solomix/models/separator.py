@@ -15,6 +15,7 @@ from solomix.engine.devices import best_device, using_device
 from solomix.errors import SolomixError, needs_extra
 from solomix.models.other_rates import at_rate
 from solomix.models.overlap_add import overlap_add
+from solomix.models.separator_folder import FILES
 from solomix.models.text_encoders import TextEncoder, load_text_encoder
 from solomix.store.folders import full_path
 
@@ -90,10 +91,10 @@ class Separator:
         return digest.hexdigest()[:16]
 
     def _encode(self, query: str) -> torch.Tensor:
-        return torch.tensor(self._checked_encoder.encode([query]), dtype=torch.float32, device=self.device)
+        return torch.tensor(self.checked_encoder.encode([query]), dtype=torch.float32, device=self.device)
 
     @cached_property
-    def _checked_encoder(self) -> TextEncoder:
+    def checked_encoder(self) -> TextEncoder:
         assert self.text_encoder is not None
         if (probe := self.card.get("text_probe")) and not separator_files.agrees(self.text_encoder, probe):
             raise SolomixError(
@@ -139,7 +140,7 @@ def load_separator(
             f"A model is a path or an instance of torch.nn.Module, not {location!r:.80}. Give one of those."
         )
     path = full_path(location)
-    if path.is_file() and path.name not in separator_files.FILES:
+    if path.is_file() and path.name not in FILES:
         released, own_encoder = audiosep.load_audiosep(path, needs_text=text_encoder is None)
         encoder = text_encoder or own_encoder
         return Separator(released, released.rate_hz, encoder, chunk_s=audiosep.CHUNK_S, device=device)

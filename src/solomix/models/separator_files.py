@@ -13,14 +13,13 @@ from torch import nn
 
 from solomix.errors import SolomixError, check_not_newer
 from solomix.models.resunet import ResUNet30, SmallResUNet
+from solomix.models.separator_folder import CARD_FILE, CHECKPOINT_FILE, WEIGHTS_FILE, is_unfinished
 from solomix.models.tdcn import SmallTdcn, Tdcn
 from solomix.models.text_encoders import TextEncoder
 from solomix.models.user_modules import UserModule, build_module
 from solomix.store.atomic import atomic_path, write_text
 
 SEPARATOR_VERSION = 1
-CARD_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "separator.json", "separator.safetensors", "checkpoint.safetensors"
-FILES = (CARD_FILE, WEIGHTS_FILE, CHECKPOINT_FILE)
 NETWORKS: dict[tuple[str, str], type[nn.Module]] = {
     ("resunet", "small"): SmallResUNet,
     ("resunet", "paper"): ResUNet30,
@@ -52,7 +51,7 @@ def plain_tensors(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
 def read_card(folder: Path) -> dict[str, Any]:
     path = folder / CARD_FILE
     if not path.is_file():
-        if (folder / CHECKPOINT_FILE).is_file():
+        if is_unfinished(folder):
             raise SolomixError(
                 f"{folder} has no finished separator. Run its training command again to finish."
             )
@@ -69,6 +68,9 @@ def read_card(folder: Path) -> dict[str, Any]:
             raise KeyError(min(missing))
         if wrong := [name for name, (low, high) in LIMITS.items() if not low <= card[name] <= high]:
             raise ValueError(f"{wrong[0]} is {card[wrong[0]]}")
+        labels = card.get("labels") or []
+        if not (isinstance(labels, list) and all(isinstance(label, str) for label in labels)):
+            raise ValueError("labels is not a list of texts")
     except (ValueError, LookupError, TypeError) as error:
         raise _damaged(path, error) from error
     return card

@@ -1,6 +1,7 @@
 """Paths, the cache folder, and the lock that keeps two commands out of one output folder."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +11,17 @@ import platformdirs
 
 from solomix.errors import SolomixError
 
+# One slash is enough, since Path folds a URL's two. A Windows drive has a single letter.
+URL_SCHEME = re.compile(r"((?:[A-Za-z][A-Za-z0-9+.-]+::)*[A-Za-z][A-Za-z0-9+.-]+):(?:[/\\]|$)")
+
 
 def full_path(path: str | Path) -> Path:
-    """A path as a user wrote it, made independent of the working folder. Links are kept."""
+    """A local path as a user wrote it, made independent of the working folder. Links are kept."""
+    if scheme := URL_SCHEME.match(os.fspath(path)):  # the rest is not quoted, since it may hold a secret
+        raise SolomixError(
+            f"{scheme[1]}://... is a URL, where a path on this machine is needed. Only sources are read from "
+            "URLs, and results go to a disk, not to a URL. Give a local path, and copy the files yourself."
+        )
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 

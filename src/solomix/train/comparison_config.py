@@ -15,13 +15,11 @@ from solomix.store.locations import full_location, is_url
 from solomix.train.config_file import check_keys, config_keys, table_in
 from solomix.train.separator_config import (
     LIMITS,
-    LOSSES,
     MIXER_KEYS,
     MODELS,
-    SIZES,
     TRAINING_KEYS,
     check_source_keys,
-    separator_config,
+    early_config,
 )
 
 # Steps and seeds are the same for every arm. The others would hide an arm's settings from this config.
@@ -109,14 +107,9 @@ def _check_training(options: dict[str, Any]) -> None:
     check_keys(options, (*ARM_KEYS, *TRAINING_KEYS), "an arm or [train]")
     keys = dict(options)
     model, size = keys.pop("model", "resunet"), keys.pop("size", "small")
-    check_choice("size", size, SIZES)
-    if (
-        isinstance(model, str) and ":" in model
-    ):  # how a user's module is called is not known until it is built
-        kind = "tdcn" if keys.get("loss") in LOSSES["tdcn"] else "resunet"
-    else:
-        check_choice("model", kind := model, (*MODELS, "package.module:factory"))
-    separator_config(model, kind, size, 0, keys)
+    if not (isinstance(model, str) and ":" in model):
+        check_choice("model", model, (*MODELS, "package.module:factory"))
+    early_config(model, size, keys)
 
 
 def _pairs(arms: dict[str, dict[str, Any]], train: dict[str, Any]) -> list[tuple[str, str]]:

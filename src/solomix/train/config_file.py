@@ -30,13 +30,21 @@ SYNTAX_FIXES = {
 def config_keys(path: Path, docs: str) -> Iterator[dict[str, Any]]:
     """Yield the file's keys. A SolomixError, ValueError or TypeError in the block is blamed on the file."""
     text = _read_text(path)
-    try:
-        keys = tomllib.loads(text)
+    with blamed_on(path, docs, ValueError, RecursionError):
+        try:
+            keys = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise SolomixError(f"{path} is not valid TOML: {error}. {_syntax_fix(text, error)}") from None
+    with blamed_on(path, docs, SolomixError, ValueError, TypeError, RecursionError):
         _check_no_escapes("the file", keys)
         yield keys
-    except tomllib.TOMLDecodeError as error:
-        raise SolomixError(f"{path} is not valid TOML: {error}. {_syntax_fix(text, error)}") from None
-    except (SolomixError, ValueError, TypeError, RecursionError) as error:
+
+
+@contextmanager
+def blamed_on(path: Path, docs: str, *kinds: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kinds as error:
         cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
         raise SolomixError(f"{path} is not a valid config: {cause} {docs} lists its keys.") from error
 

@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
+from solomix.engine.progress import log
 from solomix.models.detector import DETECTOR_VERSION, METADATA_KEY, MODEL_FILE
 from solomix.models.detector_input import BANDS, HOPS_PER_FRAME
 from solomix.store.atomic import atomic_path
@@ -53,6 +54,7 @@ def train_detector(sources: Sequence[str | Path], config: DetectorConfig, out: P
         }
         with threadpool_limits(1, "blas"):  # NumPy's idle threads would spin against PyTorch's
             task = DetectorTask(bank, clips, config)
+            log.info("The score below is the validation ROC AUC, plus a tenth of teacher_agreement.")
             network = fit(task, config.schedule, out / "checkpoint.safetensors", settings)
         with torch.inference_mode():
             scores, figures = task.validation_scores(network), task.validate(network)

@@ -18,6 +18,7 @@ from solomix.store.atomic import atomic_path
 from solomix.store.user_tables import to_numbers
 from solomix.train.detector_config import Data, DetectorConfig
 from solomix.train.sources import read_training_clips
+from solomix.wording import counted
 
 STEADY_KINDS = ("background", "texture", "music")
 
@@ -109,7 +110,7 @@ def _selected(clips: pl.DataFrame, data: Data) -> pl.DataFrame:
         clips = clips.filter(pl.col(column).cast(pl.String) == str(value))
     if clips.is_empty():
         raise SolomixError(f"No training clip has {data.where}. Change `where` in the config.")
-    log.info(f"Training on {clips.height:,} of {found:,} clips.")
+    log.info(f"Training on {clips.height:,} of {counted(found, 'clip')}.")
     if absent := sorted(set(data.interferer_weights).difference(clips["label"], synthesis.VOICES)):
         log.warning(f"interferer_weights names labels that no source has: {', '.join(absent)}.")
     # A manifest's own columns come as they were typed.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from solomix.engine.progress import log
 from solomix.models.classifier import save_classifier
 from solomix.models.encoders import Encoder
 from solomix.store.folders import exclusive
@@ -30,6 +31,7 @@ def train_classifier(
         }
         parts = {name: Examples(bank, clips, name, config.pairs, config.seed) for name in SHARES}
         task = PaperTask(parts, encoder, config)
+        log.info("The score below is the validation accuracy, from 0 to 1.")
         network = fit(task, task.schedule, out / "checkpoint.safetensors", settings)
         figures = {part: task.figures(network, part) for part in ("validation", "test")}
         return save_classifier(out, network, settings | figures)

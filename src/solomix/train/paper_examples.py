@@ -17,6 +17,7 @@ from solomix.mixing.render import render
 from solomix.mixing.solo_sampler import TARGET_RANGE_S, SoloSampler
 from solomix.models.classifier import prepared
 from solomix.train.sources import read_training_clips
+from solomix.wording import counted
 
 SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
 SCENE_KINDS = ("texture", "music", "field")  # the paper leaves out complex scenes
@@ -50,13 +51,17 @@ def split_clips(
         # Otherwise the sampler would quietly make only the mixtures that need fewer events.
         if events.filter(part=part).n_unique(pl.coalesce("label", "recording")) < MIN_LABELS:
             raise SolomixError(
-                f"{named} has {len(events):,} events of a second or more, and the {part} part of their 8:1:1 "
+                f"{named} has {counted(len(events), 'event')} of a second or more, and the {part} part "
+                "of their 8:1:1 "
                 f"split has fewer than {MIN_LABELS} labels. Give a hundred events or more, of several labels."
             )
     if beds["part"].n_unique() < len(SHARES):
-        log.warning(f"{len(beds):,} backgrounds are too few to split, so test scores may be too high.")
+        log.warning(
+            f"{counted(len(beds), 'background is', 'backgrounds are')} too few to split, "
+            "so test scores may be too high."
+        )
         clips = clips.with_columns(part=pl.when(~is_bed).then("part"))
-    log.info(f"Using {len(events):,} events of a second or more, and {len(beds):,} backgrounds.")
+    log.info(f"Using {len(events):,} events of a second or more, and {counted(len(beds), 'background')}.")
     return bank, clips
 
 

@@ -5,7 +5,6 @@ from torch import Tensor
 
 MAX_SNR_DB = 30.0
 SILENCE_DB = 20.0  # how far under the mixture an output must be to count as silent
-MAX_EXHAUSTIVE_OUTPUTS = 16
 TINY = 1e-8
 
 

@@ -16,19 +16,22 @@ from solomix.corpus.sources import as_sources
 from solomix.distance.choose import load_judge
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.evaluation.heard import write_heard
 from solomix.models import separator_files as files
 from solomix.models.hub import model_name
+from solomix.models.separator_folder import CARD_FILE, CHECKPOINT_FILE, LOGS_FOLDER
 from solomix.models.text_encoders import NAMED_ENCODERS, TextEncoder, load_text_encoder
 from solomix.models.user_modules import UserModule, build_module, name_of, takes_query
 from solomix.store.atomic import remove_drafts
 from solomix.store.folders import exclusive
 from solomix.train.loop import differences, fit, processes, training_device
 from solomix.train.separator_clips import clips_digest, separator_clips
-from solomix.train.separator_config import MODELS, SeparatorConfig, separator_config
+from solomix.train.separator_config import MODELS, NetworkError, SeparatorConfig, separator_config
 from solomix.train.separator_data import SeparatorData
+from solomix.train.separator_queries import query_facts
 from solomix.train.separator_task import SeparatorTask
+from solomix.train.stored_settings import stored_settings
 
-LOGS_FOLDER = "logs"
 AUDIO_EXAMPLES = 4
 CHUNK_S = 10.0
 
@@ -54,27 +57,32 @@ def train_separator(
             f"{out} holds the weights of another network than {name_of(model)} as it now is. "
             "Restore the module, or choose another --out."
         )
-    if (out / files.CARD_FILE).exists():
+    if (out / CARD_FILE).exists():
         return _finished(out, settings, encoder if config.text_encoder == files.OWN else None)
+
+    arguments = _network_arguments(config, encoder) if own_network is None else {}
+    network = _built_in(config, arguments) if own_network is None else own_network
+    encoder_settings = _encoder_settings(out, encoder)
 
     world = processes()
     with ExitStack() as stack:
         if world.is_main_process:
             stack.enter_context(exclusive(out))
             remove_drafts(out)
-        arguments = _network_arguments(config, encoder) if own_network is None else {}
-        network = _built_in(config, arguments) if own_network is None else own_network
+            (out / LOGS_FOLDER).mkdir(exist_ok=True)  # from now on the folder is known as a model's
         data = SeparatorData(
             sources, clips, config, encoder, judge=judge, background=background, workers=keys.get("workers")
         )
         task = SeparatorTask(network, data, config, world.num_processes)
         settings |= {"processes": world.num_processes}
         logs = stack.enter_context(SummaryWriter(out / LOGS_FOLDER)) if world.is_main_process else None
+        if world.is_main_process:
+            log.info("The score below is the improvement in SI-SDR on the validation recordings, in dB.")
         best = fit(
             task,
             task.schedule,
-            out / files.CHECKPOINT_FILE,
-            settings,
+            out / CHECKPOINT_FILE,
+            settings | encoder_settings,
             max_gradient_norm=config.max_gradient_norm,
             works_ahead=True,
             watch=logs and partial(_write_logs, logs, task),
@@ -82,7 +90,10 @@ def train_separator(
         if world.is_main_process:
             with torch.inference_mode():
                 score = task.validate(best.to(training_device()))["score"]
-            files.save_separator(out, best, _card(best, arguments, config, encoder, score) | settings)
+            write_heard(out, clips)
+            queries = query_facts(data.training.clips.filter(is_background=False)) if encoder else {}
+            card = _card(best, arguments, config, encoder, score) | settings | queries
+            files.save_separator(out, best, card)
         world.wait_for_everyone()
     return files.read_card(out)
 
@@ -97,13 +108,11 @@ def _configured(
         keys = {**keys, "text_encoder": files.OWN}
     if isinstance(model, str) and model in MODELS:
         return separator_config(model, model, size, seed, keys), None
-    if isinstance(model, str) and ":" not in model:
-        raise SolomixError(f"There is no model {model!r}. Use {', '.join(MODELS)} or package.module:factory.")
     torch.manual_seed(seed)
     network = build_module(model)
     config = separator_config(files.OWN, "resunet" if takes_query(network) else "tdcn", size, seed, keys)
     if config.network:
-        raise SolomixError(
+        raise NetworkError(
             "`network` changes only the built-in models. Set your module's sizes in its factory."
         )
     return config, network
@@ -118,7 +127,7 @@ def _network_arguments(config: SeparatorConfig, encoder: TextEncoder | None) -> 
         given["query_width"] = encoder.encode([files.PROBE_TEXT]).shape[1]
     free = [name for name in arguments if name not in given]
     if unknown := [name for name in config.network if name not in free]:
-        raise SolomixError(f"This network has no setting {unknown[0]!r}. It has: {', '.join(free)}.")
+        raise NetworkError(f"This network has no setting {unknown[0]!r}. It has: {', '.join(free)}.")
     return arguments | config.network | given
 
 
@@ -127,17 +136,36 @@ def _built_in(config: SeparatorConfig, arguments: dict[str, Any]) -> nn.Module:
     try:
         return files.NETWORKS[config.model, config.size](**arguments)
     except (ValueError, TypeError, RuntimeError, LookupError) as error:
-        raise SolomixError(f"No network can be built with {config.network} ({error}). Correct it.") from error
+        raise NetworkError(f"No network can be built with {config.network} ({error}). Correct it.") from error
 
 
 def _finished(out: Path, settings: dict[str, Any], own_encoder: TextEncoder | None) -> dict[str, Any]:
     card = files.read_card(out)
     if changed := differences({name: card.get(name) for name in settings}, settings):
         raise SolomixError(f"{out} holds a model trained with {changed}. Choose another --out.")
-    if own_encoder is not None and not files.agrees(own_encoder, card["text_probe"]):
-        raise SolomixError(f"{out} holds a model trained with another text encoder. Choose another --out.")
+    if own_encoder is not None:
+        _check_same_encoder(out, own_encoder, card["text_probe"])
     log.info(f"{out} is already trained.")
     return card
+
+
+def _encoder_settings(out: Path, encoder: TextEncoder | None) -> dict[str, Any]:
+    """A checkpoint keeps its own probe, as another machine rounds differently. Older ones have none."""
+    if encoder is None:
+        return {}
+    if not (stored := stored_settings(out)):
+        return {"text_probe": files.probe(encoder)}
+    if "text_probe" not in stored:
+        return {}
+    _check_same_encoder(out, encoder, stored["text_probe"])
+    return {"text_probe": stored["text_probe"]}
+
+
+def _check_same_encoder(out: Path, encoder: TextEncoder, probe: list[float]) -> None:
+    if not files.agrees(encoder, probe):
+        raise SolomixError(
+            f"{out} holds a model trained with another text encoder. Give that one, or choose another --out."
+        )
 
 
 def _card(

@@ -14,6 +14,7 @@ from solomix.mixing.cast import descriptions_of
 from solomix.mixing.mixer import read_clips
 from solomix.train.separator_config import SeparatorConfig
 from solomix.train.sources import training_part
+from solomix.wording import counted
 
 VALIDATION_SHARE = 0.08
 VALIDATION_RECORDINGS = (6, 300)  # the least and the most that are asked for
@@ -56,8 +57,9 @@ def separator_clips(
         if keeps_a_bed and all(min(side.n_unique(kinds), side.n_unique("recording")) > 1 for side in sides):
             return clips
     raise SolomixError(
-        f"{named} has {count} recording(s) to train on. Training and validation each need two kinds of sound "
-        f"from recordings of their own: give at least {MIN_RECORDINGS} recordings, with several labels."
+        f"{named} has {counted(count, 'recording')} to train on. Training and validation each need two kinds "
+        f"of sound from recordings of their own: give at least {MIN_RECORDINGS} recordings, with several "
+        "labels."
     )
 
 

@@ -71,6 +71,7 @@ NETWORK_LIMITS: dict[str, tuple[type, float, float]] = {
     "dilations": (int, 1, 16),
 }
 UNET_LEVELS = range(2, 10)  # each level halves the bins
+MAX_EXHAUSTIVE_OUTPUTS = 16
 LOSSES = {"resunet": ("snr", "l1"), "tdcn": ("mixit", "efficient_mixit")}
 
 
@@ -108,12 +109,25 @@ class SeparatorConfig:
         vars(self).update(
             all_splits=checked_flag("all_splits", self.all_splits), network=_checked_network(self.network)
         )
+        if self.loss in LOSSES["tdcn"] and "outputs" in self.network:
+            check_outputs(self.network["outputs"], self.loss)
 
 
 OWN_KEYS = [
     each.name for each in fields(SeparatorConfig) if each.name not in ("model", "size", "seed", "mixing")
 ]
 TRAINING_KEYS = [*OWN_KEYS, *MIXER_KEYS, *SOURCE_KEYS]
+
+
+class NetworkError(SolomixError):
+    """A fault in `network` that shows only when the network is built."""
+
+
+def check_outputs(count: int, loss: str) -> None:
+    if count < 2:
+        raise SolomixError("MixIT needs a model with two outputs or more: (batch, outputs, samples).")
+    if count > MAX_EXHAUSTIVE_OUTPUTS and loss == "mixit":
+        raise SolomixError(f"{count} outputs have too many assignments to try. Set loss = 'efficient_mixit'.")
 
 
 def _checked_network(sizes: Any) -> dict[str, Any]:
@@ -160,6 +174,14 @@ def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[
     return SeparatorConfig(
         model, size, seed, mixing=mixing, **{name: keys[name] for name in OWN_KEYS if name in keys}
     )
+
+
+def early_config(model: Any, size: str, keys: Mapping[str, Any]) -> SeparatorConfig:
+    """To check `keys` without PyTorch. How a user's module is called is a guess until it is built."""
+    check_choice("size", size, SIZES)
+    if model in MODELS:
+        return separator_config(model, model, size, 0, keys)
+    return separator_config("own", "tdcn" if keys.get("loss") in LOSSES["tdcn"] else "resunet", size, 0, keys)
 
 
 def check_source_keys(keys: Mapping[str, Any]) -> None:

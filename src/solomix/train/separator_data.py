@@ -10,13 +10,14 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from solomix.distance.cache import cached_map
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.mixing.cast import descriptions_of
 from solomix.mixing.mixer import Mixer
 from solomix.models.text_encoders import TextEncoder
 from solomix.train.separator_config import SeparatorConfig
+from solomix.train.separator_queries import embeddings_of
+from solomix.wording import counted
 
 
 class Batch(NamedTuple):
@@ -51,7 +52,8 @@ class SeparatorData:
                     "Too few clips have a label to train and validate a queried model. Label more."
                 )
         log.info(
-            f"Training on {len(self.training.clips):,} clips; validating on {len(self.validation.clips):,}."
+            f"Training on {counted(len(self.training.clips), 'clip')}; "
+            f"validating on {len(self.validation.clips):,}."
         )
 
     def batch(self, mixer: Mixer, indexes: range, step: int = 0) -> Batch:
@@ -65,11 +67,5 @@ class SeparatorData:
 
 
 def _embeddings(encoder: TextEncoder, clips: pl.DataFrame) -> dict[str, np.ndarray]:
-    def encode(texts: Sequence[str]) -> list[bytes]:
-        return [np.asarray(vector, np.float32).tobytes() for vector in encoder.encode(texts)]
-
-    texts = (
-        descriptions_of(clips.filter(is_background=False)).explode().drop_nulls().unique().sort().to_list()
-    )
-    vectors = cached_map(encode, texts, f"queries {encoder.identity}", 64, "Encoding queries")
-    return {text: np.frombuffer(vector, np.float32) for text, vector in zip(texts, vectors, strict=True)}
+    texts = descriptions_of(clips.filter(is_background=False)).explode().drop_nulls()
+    return embeddings_of(texts.unique().sort().to_list(), encoder)

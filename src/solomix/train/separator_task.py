@@ -11,7 +11,7 @@ from solomix.models.user_modules import outputs_of
 from solomix.train import separation_losses as losses
 from solomix.train.loop import Schedule
 from solomix.train.muon import Muon
-from solomix.train.separator_config import SeparatorConfig
+from solomix.train.separator_config import SeparatorConfig, check_outputs
 from solomix.train.separator_data import Batch, SeparatorData
 
 AUDIOSEP_STAIR_STEPS = 10_000
@@ -86,14 +86,8 @@ class SeparatorTask:
         return {"score": torch.cat(gains).mean().item()}
 
     def _is_efficient(self, outputs: Tensor) -> bool:
-        is_efficient, count = self.config.loss == "efficient_mixit", outputs.shape[1]
-        if count < 2:
-            raise SolomixError("MixIT needs a model with two outputs or more: (batch, outputs, samples).")
-        if count > losses.MAX_EXHAUSTIVE_OUTPUTS and not is_efficient:
-            raise SolomixError(
-                f"{count} outputs have too many assignments to try. Set loss = 'efficient_mixit'."
-            )
-        return is_efficient
+        check_outputs(outputs.shape[1], self.config.loss)  # a user's module shows its number only now
+        return self.config.loss == "efficient_mixit"
 
 
 def _at_speed(batch: Batch, speed: float) -> Batch:
