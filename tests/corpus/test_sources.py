@@ -104,7 +104,8 @@ class TestPlainFolders:
         assert rows(tmp_path, "clip_id") == [("a.wav",), ("other/b.wav",)]
 
     @pytest.mark.parametrize(
-        ("name", "cause"), [("absent", "does not exist"), ("empty", "No audio"), ("a.zip", "unpack it")]
+        ("name", "cause"),
+        [("absent", "does not exist"), ("empty", "No audio"), ("a.zip", "Unpack another kind")],
     )
     def test_unusable_sources(self, tmp_path, name, cause):
         make(tmp_path, "empty/notes.txt", "a.zip")

@@ -253,6 +253,14 @@ class TestShuffled:
         solomix.export(tmp_path / "run", tmp_path / "out", format="audiofolder", workers=1)
         assert len(list((tmp_path / "out").rglob("*.wav"))) == 1
 
+    def test_a_bank_leaves_out_what_has_moved(self, loose, tmp_path, name, caplog):
+        pack = self.write(tmp_path / name, loose, [0, 6, 9])
+        read_sources(pack).select("path", label=pl.lit("bell")).write_csv(tmp_path / "a.csv")
+        for order in ([0, 6, 9], [0, 6, 6]):
+            self.write(pack, loose, order)
+            solomix.Mixer(tmp_path / "a.csv", seconds=1, strategy="random", allow_same_label=True, workers=1)
+            assert ("its pack has changed" in caplog.text) == (order == [0, 6, 6])
+
     def test_an_old_manifest_in_the_folder_gives_no_id_twice(self, loose, tmp_path, name, caplog):
         self.write(tmp_path / name, loose, [0, 6])
         read_sources(tmp_path).select("path").write_csv(tmp_path / "clips.csv")
@@ -329,6 +337,12 @@ class TestParquet:
         )
         with pytest.raises(SolomixError, match="not a struct of bytes and path"):
             read_sources(tmp_path / "a.parquet")
+        pl.DataFrame({"speech": [{"array": [0.1], "sampling_rate": 8000}]}).write_parquet(
+            tmp_path / "b.parquet"
+        )
+        assert (
+            len(read_sources(tmp_path)) == 1 and "b.parquet has audio in the column 'speech'" in caplog.text
+        )
 
     def test_only_audio_needs_pyarrow(self, loose, tmp_path, monkeypatch):
         write_hub_parquet(tmp_path / "a.parquet", audio_files(loose))
@@ -351,6 +365,17 @@ class TestFolders:
         (tmp_path / "a.wav").write_bytes(wav)
         write_tar(tmp_path / "a.tar", [("a.wav", (loose / "bell/06.wav").read_bytes())])
         assert read_sources(tmp_path)["clip_id"].to_list() == ["a.tar/a.wav", "a.wav"]
+
+    def test_namesakes_among_many_copies_are_kept(self, tmp_path):
+        contents = [random.Random(number).randbytes(100) for number in range(12)]
+        cells = [{"bytes": content, "path": f"{number}.wav"} for number, content in enumerate(contents)]
+        for cell in cells:
+            (tmp_path / cell["path"]).write_bytes(cell["bytes"])
+        (tmp_path / "2.wav").write_bytes(b"shorter")
+        cells.insert(1, {"bytes": bytes(100), "path": "0.wav"})
+        write_hub_parquet(tmp_path / "a.parquet", cells)
+        found = map(content_of, read_sources(tmp_path)["path"])
+        assert sorted(found) == sorted([*contents, b"shorter", bytes(100)])
 
     def test_a_manifest_of_members_moves_with_them_and_counts_each_once(self, loose, tmp_path):
         folder = write_shards(tmp_path / "a", audio_files(loose))

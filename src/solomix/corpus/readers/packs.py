@@ -25,7 +25,7 @@ from solomix.store.clip_files import clip_digest
 from solomix.store.folders import cache_folder
 from solomix.store.gzipped import pack_key
 from solomix.store.locations import Location, is_url
-from solomix.store.members import is_parquet
+from solomix.store.members import GZIPPED_SUFFIXES, is_parquet, member_at
 from solomix.store.remote import FileState
 from solomix.store.tables import TableFormat
 
@@ -89,6 +89,8 @@ def _split_of(pack: str, root: Location) -> str | None:
 def _indexes(packs: Sequence[str]) -> dict[str, Index]:
     found = {pack: _cached(pack) for pack in packs}
     if new := [pack for pack, index in found.items() if index is None]:
+        if any(pack.lower().endswith(GZIPPED_SUFFIXES) for pack in new):
+            log.info("Gzipped tar files are decompressed into the cache. SOLOMIX_CACHE moves it.")
         workers = SCANS_AT_ONCE if is_url(new[0]) else 1
         scanned = map_batches(_scan_all, in_batches(new, 1), "Reading packs", workers, threads=True)
         found.update(zip(new, list(chain.from_iterable(scanned)), strict=True))
@@ -129,7 +131,7 @@ def _made_from(state: FileState) -> list[object]:
 
 
 class _Unpacked:
-    """People keep a pack beside its contents. Names find the likely copies, and a few are compared."""
+    """People keep a pack beside its contents. Names and sizes find likely copies, and a few are compared."""
 
     def __init__(self, loose_files: Sequence[str]) -> None:
         self._files = loose_files
@@ -138,7 +140,8 @@ class _Unpacked:
     def without_copies(self, pack: str, table: pl.DataFrame) -> pl.DataFrame:
         if not self._files:
             return table
-        is_copy = pl.Series([bool(name and self._namesakes(name)) for name in table["name"]])
+        members = table.select("path", "name", is_repeated=pl.col("name").is_duplicated()).iter_rows()
+        is_copy = pl.Series([self._seems_copy(*member) for member in members])
         copies = table.filter(is_copy).select("path", "name")
         checked = copies.gather_every(max(1, len(copies) // COPIES_CHECKED)).rows()
         if not (checked and all(self._has_copy(*member) for member in checked)):
@@ -150,9 +153,16 @@ class _Unpacked:
         )
         return table.filter(~is_copy)
 
+    def _seems_copy(self, path: str, name: str, is_repeated: bool) -> bool:
+        if member := member_at(path):
+            with suppress(OSError):
+                sizes = (listed_state(file).size_bytes for file in self._namesakes(name))
+                return member.size_bytes in sizes and (not is_repeated or self._has_copy(path, name))
+        return False
+
     def _has_copy(self, path: str, name: str) -> bool:
         with suppress(OSError, ValueError):
-            return clip_digest(path) in map(clip_digest, self._namesakes(name)[:MAX_NAMESAKES])
+            return clip_digest(path) in map(clip_digest, self._namesakes(name))
         return False
 
     def _namesakes(self, name: str) -> list[str]:
@@ -160,4 +170,4 @@ class _Unpacked:
             self._by_tail[parts] = defaultdict(list)
             for file in self._files:
                 self._by_tail[parts]["/".join(file.split("/")[-parts:])].append(file)
-        return self._by_tail[parts].get(name, [])
+        return self._by_tail[parts].get(name, [])[:MAX_NAMESAKES]

@@ -24,16 +24,17 @@ def holds_audio(location: str) -> bool:
         contents = contents_of(location, listed_state(location))
     except ValueError as error:
         raise SolomixError(f"{location} {error}.") from None
-    return bool(contents.audio_columns) or _has_other_audio(contents)
+    return bool(contents.audio_columns) or _other_audio(contents) is not None
 
 
 def read_parquet(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
     """A row for each clip, and notes on what is left out. Raises ValueError if it cannot be used."""
     contents = contents_of(pack, state)
     if not contents.audio_columns:
-        if _has_other_audio(contents):
+        if other := _other_audio(contents):
             raise ValueError(
-                "has an 'audio' column that is not a struct of bytes and path; cast it to datasets.Audio()"
+                f"has audio in the column '{other}' that is not a struct of bytes and path; cast it to "
+                "datasets.Audio(), with one clip a row"
             )
         return as_table([])
     with open_parquet(pack, state) as file:
@@ -44,9 +45,17 @@ def read_parquet(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
     return _with_outside_files(table, pack), notes
 
 
-def _has_other_audio(contents: Contents) -> bool:
-    dtype = contents.schema.get("audio", pl.String())
-    return dtype.is_nested() or dtype == pl.Binary
+def _other_audio(contents: Contents) -> str | None:
+    """A column of samples, of bare bytes, or of lists of clips."""
+    for name, dtype in contents.schema.items():
+        inner = dtype.inner if isinstance(dtype, pl.List) else dtype
+        fields = {field.name for field in inner.fields} if isinstance(inner, pl.Struct) else set()
+        is_named = name in ("audio", "audios", "wav", "flac", "mp3") and (
+            dtype.is_nested() or dtype == pl.Binary
+        )
+        if is_named or fields >= {"array", "sampling_rate"}:
+            return name
+    return None
 
 
 def _rows(pack: str, file: Any, contents: Contents) -> Iterator[Row]:
