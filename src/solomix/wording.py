@@ -17,6 +17,10 @@ def tally(count_by_noun: Mapping[str, int]) -> str:
     return " and ".join(counted(count, name) for name, count in count_by_noun.items() if count)
 
 
+def clips_and_segments(total: int, segments: int) -> str:
+    return tally({"clip": total - segments, "segment": segments})
+
+
 def duration(seconds: float) -> str:
     if seconds >= 3600:
         return f"{seconds / 3600:,.1f} h"

@@ -71,7 +71,7 @@ def test_the_command_divides_one_split_again(corpus, tmp_path, caplog):
     second = read_sources(tmp_path / "second.csv")
     assert set(second["path"]) == set(first.filter(split="train")["path"])
     assert set(second.select("original_split", "split").rows()) == {("train", "fit"), ("train", "holdout")}
-    assert f"holdout     {len(second.filter(split='holdout')):>9} clips" in printed
+    assert f"40.0%  {len(second.filter(split='holdout'))} clips" in printed
     assert not caplog.text
     solomix.split(tmp_path / "first.csv", tmp_path / "third.csv")
     assert "own splits (test, train, validation) are replaced" in caplog.text

@@ -44,7 +44,9 @@ def test_next_steps_can_be_pasted_and_paths_are_absolute(corpus, tmp_path, monke
     assert said(*suggested(mixed)[1], "--out", "shards", "--workers", 1).startswith("1 mixture exported")
     drawn = said("items", "set", "--out", "items.csv")
     assert " 1 item\n" in drawn and f"Items: {tmp_path / 'items.csv'}" in drawn
-    assert f"Manifest: {tmp_path / 'a.csv'}" in said("split", run, "--out", "a.csv", "--fractions", "2:1")
+    divided = said("split", run, "--out", "a.csv", "--fractions", "2:1", "--workers", 1)
+    assert f"Manifest: {tmp_path / 'a.csv'}" in divided
+    assert sum(map(int, re.findall(r"%  (\d+) clips?\n", divided))) == 12
 
     monkeypatch.setattr(reviewing, "serve", lambda *_: None)
     stopped = said(*review)

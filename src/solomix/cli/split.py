@@ -12,7 +12,7 @@ from solomix.cli.options import (
 )
 from solomix.cli.summary import Summary
 from solomix.errors import SolomixError
-from solomix.wording import counted, noun
+from solomix.wording import clips_and_segments, counted
 
 NAMES_BY_COUNT = {2: ("train", "test"), 3: ("train", "validation", "test")}
 
@@ -39,13 +39,11 @@ def split(
     out = full_path(out)
     clips = solomix.split(sources, out, fractions=weights, seed=seed, split=split, workers=workers)
     counts = dict(clips["split"].value_counts(sort=True).iter_rows())
-    lines = [
-        *(
-            f"  {name:<12}{count:>9,} {noun(count, 'clip'):<5}  {count / clips.height:6.1%}"
-            for name, count in counts.items()
-        ),
-        f"Manifest: {out}. Give it as a SOURCE, with --split NAME.",
-    ]
+    lines = []
+    for name, count in counts.items():
+        sounds = clips_and_segments(count, clips.filter(split=name)["start_s"].count())
+        lines.append(f"  {name:<12}{count / clips.height:7.1%}  {sounds}")
+    lines.append(f"Manifest: {out}. Give it as a SOURCE, with --split NAME.")
     return Summary({"out": out, "clips": clips.height, "splits": counts}, "\n".join(lines))
 
 

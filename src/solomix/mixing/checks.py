@@ -9,7 +9,7 @@ from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.mixing.cast import descriptions_of
 from solomix.mixing.options import MixOptions
-from solomix.wording import counted, noun, tally
+from solomix.wording import clips_and_segments, counted, noun
 
 
 def warn_of_blended_splits(clips: pl.DataFrame, source: str) -> None:
@@ -70,8 +70,8 @@ def check_known(clips: pl.DataFrame, descriptions: list[str], answers: Answers, 
             "not depend on the sounds. If those do not name sounds, give labels in a manifest."
         )
     if count := (unlabelled := events.filter(~is_described)).height:
-        segments = unlabelled["start_s"].count()
+        sounds = clips_and_segments(count, unlabelled["start_s"].count())
         log.warning(
-            f"{tally({'clip': count - segments, 'segment': segments})} {noun(count, 'has', 'have')} no "
-            "label. Such sounds are mixed in at random levels, but are never the target."
+            f"{sounds} {noun(count, 'has', 'have')} no label. Such sounds are mixed in at random levels, "
+            "but are never the target."
         )
