@@ -177,6 +177,17 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+def test_a_disk_that_fills_at_any_point_of_a_table_is_named(small_disk):
+    rng = random.Random(0)
+    table = pl.DataFrame({f"column {number}": [rng.random() for _ in range(9)] for number in range(200)})
+    SCORES.format.write(whole := small_disk.parent / "whole.parquet", table)
+    for size in range(4096, whole.stat().st_size, 4096):
+        subprocess.run(["mount", "-o", f"remount,size={size}", small_disk], check=True)
+        with pytest.raises(OSError, match="No space left"):
+            SCORES.format.write(small_disk / "table.parquet", table)
+    assert not list(small_disk.iterdir())
+
+
 def test_a_full_disk_is_named_and_loses_nothing(job, small_disk, monkeypatch):
     """The disk grows between attempts, so each step that writes meets a full one."""
     monkeypatch.setenv("SOLOMIX_CACHE", str(small_disk / "cache"))

@@ -24,6 +24,8 @@ from ray.cluster_utils import Cluster  # noqa: E402
 
 from solomix.engine.ray_cluster import private_nodes  # noqa: E402
 
+pytestmark = pytest.mark.filterwarnings("error::ray.util.annotations.RayDeprecationWarning")
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -42,28 +44,47 @@ def test_a_cluster_gives_the_local_engines_run(cluster, corpus, unbroken_run, tm
     assert_same_folder(tmp_path, unbroken_run)
 
 
-def test_a_cluster_gives_the_local_engines_mixtures(cluster, corpus, unbroken_set, tmp_path, monkeypatch):
-    monkeypatch.setenv("SOLOMIX_CACHE", str(tmp_path / "cache"))  # so that Ray also builds the bank
-    solomix.mix(corpus, tmp_path / "set", 600, seconds=0.25, ray_address=cluster.address)
-    assert_same_folder(tmp_path / "set", unbroken_set)
+class TestInAProgramsOwnSession:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def engine(cluster):
+        ray.init(cluster.address, log_to_driver=False)
+        try:
+            with open_engine("ray", None, None) as engine:
+                yield engine
+        finally:
+            ray.shutdown()
 
+    def test_the_mixtures_are_the_local_engines(self, engine, corpus, unbroken_set, tmp_path, monkeypatch):
+        monkeypatch.setenv("SOLOMIX_CACHE", str(tmp_path / "cache"))  # so that Ray also builds the bank
+        solomix.mix(corpus, tmp_path / "set", 600, seconds=0.25, engine="ray")
+        assert ray.is_initialized()
+        assert_same_folder(tmp_path / "set", unbroken_set)
 
-def test_both_nodes_work_and_faults_are_met_or_named(cluster, corpus, tmp_path, monkeypatch):
-    def work(batch):
-        (tmp_path / ray.get_runtime_context().get_node_id()).touch()
-        for _ in range(600):  # wait for the other node
-            if len(list(tmp_path.glob("[!.]*"))) < 2:
-                time.sleep(0.1)
-        if batch == [3] and not (tmp_path / ".killed").exists():
-            (tmp_path / ".killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return batch[0] ** 2
+    def test_a_missing_file_or_gpu_is_named(self, engine, corpus, tmp_path):
+        for path in (corpus / "nowhere.wav", corpus / "street" / "text.wav"):
+            batch = [("12345|stamp", str(path), None, None)]
+            with pytest.raises(SolomixError, match=f"On the Ray node .*{path.name} is missing or different"):
+                list(engine.map(len, [batch], "Counting", check_node=check_node_sees))
+        with pytest.raises(SolomixError, match="no GPU"):
+            solomix.curate(corpus, tmp_path, engine="ray", device="cuda")
 
-    with open_engine("ray", None, cluster.address) as engine:
-        squares = engine.map(work, [[number] for number in range(6)], "Squaring", check_node=lambda _: None)
+    def test_both_nodes_work_and_a_killed_workers_batch_is_done_again(self, engine, tmp_path):
+        def work(batch):
+            (tmp_path / ray.get_runtime_context().get_node_id()).touch()
+            for _ in range(600):  # wait for the other node
+                if len(list(tmp_path.glob("[!.]*"))) < 2:
+                    time.sleep(0.1)
+            if batch == [3] and not (tmp_path / ".killed").exists():
+                (tmp_path / ".killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return batch[0] ** 2
+
+        squares = engine.map(work, [[number] for number in range(6)], "Squaring", check_node=len)
         assert sorted(squares) == [0, 1, 4, 9, 16, 25]
         assert len(list(tmp_path.iterdir())) == 3
 
+    def test_an_item_that_kills_every_worker_is_named(self, engine, monkeypatch):
         def die_at_two(batch):
             if 2 in batch:
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -71,14 +92,6 @@ def test_both_nodes_work_and_faults_are_met_or_named(cluster, corpus, tmp_path, 
         monkeypatch.setattr("solomix.engine.ray_data.MAX_RETRIES", 0)
         with pytest.raises(SolomixError, match=r"^2 kills every worker"):
             list(engine.map(die_at_two, [[0], [1, 2]], "Dying", check_node=len))
-
-        for path in (corpus / "nowhere.wav", corpus / "street" / "text.wav"):
-            batch = [("12345|stamp", str(path), None, None)]
-            with pytest.raises(SolomixError, match=f"On the Ray node .*{path.name} is missing or different"):
-                list(engine.map(len, [batch], "Counting", check_node=check_node_sees))
-        with pytest.raises(SolomixError, match="no GPU"):
-            solomix.curate(corpus, tmp_path / ".run", engine="ray", device="cuda")
-        assert ray.is_initialized()  # a session is left to whoever opened it
 
 
 def test_a_cluster_of_another_python_is_refused_with_both_versions(cluster, corpus, tmp_path, monkeypatch):

@@ -25,7 +25,8 @@ def blamed(
 ) -> SolomixError:
     """`first_fatal` gives the first of some batches that kills a worker with no other at work."""
     log.warning("Workers keep dying. Looking for the cause.")
-    if (batch := first_fatal(suspects)) and (alone := first_fatal([[item] for item in batch])):
+    batch = first_fatal(suspects) if len(suspects) > 1 else suspects[0]
+    if batch and (alone := first_fatal([[item] for item in batch])):
         return SolomixError(
             f"{name_of(alone[0])} kills every worker that takes it: it crashes a library, or needs too much "
             "memory. Finished work is saved: take it out of the source, then run the command again."

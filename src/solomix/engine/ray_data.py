@@ -2,6 +2,8 @@
 
 import logging
 import socket
+import uuid
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache, partial
@@ -10,7 +12,7 @@ from typing import Any
 
 from solomix.engine.deaths import MAX_RETRIES, Batches, blamed
 from solomix.engine.devices import is_cuda, using_device
-from solomix.engine.local import MAX_AHEAD, Item, Result
+from solomix.engine.local import Item, Result
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError, needs_extra
 
@@ -30,6 +32,7 @@ class RayEngine:
             raise SolomixError(f"Ray gives each worker its GPU, so give --device cuda, not {device}.")
         self.address, self.workers, self.device = address, workers, device
         self._session: ExitStack | None = None
+        self._attempts: Any = None
 
     def map(
         self,
@@ -50,27 +53,20 @@ class RayEngine:
             _run, ray.put(cloudpickle.dumps(work)), check_node, self.device or "cpu", version("solomix")
         )
         num_gpus = gpu_share if is_cuda(self.device) else 0
-        rows = _quiet_dataset([_row(batch, at) for at, batch in enumerate(batches)]).map(
-            job,
-            compute=ray.data.TaskPoolStrategy(self.workers),
-            num_gpus=num_gpus,
-            max_calls=0,  # otherwise a GPU's worker, and its model, last for one batch
-            max_retries=MAX_RETRIES,  # Ray Data's default is to try for ever
-        )
-        unfinished = set(range(len(batches)))
-        try:
-            with progress_bar(title, sum(map(len, batches))) as advance:
-                for at, outcome in _outcomes(rows):
-                    if isinstance(outcome, Exception):
-                        raise outcome
-                    unfinished.remove(at)
-                    advance(len(batches[at]))
-                    yield outcome
-        except ray.exceptions.WorkerCrashedError:
-            # Batches start in order, so the fatal one is among the first that are left.
-            under_way = sorted(unfinished)[: MAX_AHEAD * int(ray.cluster_resources().get("CPU", 1))]
-            suspects = [batches[at] for at in under_way]
-            raise blamed(suspects, partial(_first_fatal, job, num_gpus), name_of) from None
+        with progress_bar(title, sum(map(len, batches))) as advance:
+            rows = _quiet_dataset(batches).map(
+                partial(_attempt, job, self._attempts, MAX_RETRIES),
+                compute=ray.data.TaskPoolStrategy(self.workers),
+                num_gpus=num_gpus,
+                max_calls=0,  # otherwise a GPU's worker, and its model, last for one batch
+            )
+            for at, outcome in _outcomes(rows):
+                if isinstance(outcome, _GivenUp):
+                    raise blamed([batches[at]], partial(_first_fatal, job, num_gpus), name_of)
+                if isinstance(outcome, Exception):
+                    raise outcome
+                advance(len(batches[at]))
+                yield outcome
 
     def close(self) -> None:
         if self._session:
@@ -92,14 +88,37 @@ class RayEngine:
         log.info(f"Ray has {cpus:g} CPUs and {gpus:g} GPUs on {nodes} node{'s' * (nodes != 1)}.")
         if is_cuda(self.device) and not gpus:
             raise SolomixError("This Ray has no GPU. Add a node that has one, or leave out --device cuda.")
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}  # any other node may be lost
+        lasting: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, label_selector=here)
+        self._attempts = lasting(_Attempts).remote()
+        self._session.callback(ray.kill, self._attempts)
 
 
-def _row(batch: Sequence[Any], position: int) -> dict[str, Any]:
-    return {"position": position, "batch": cloudpickle.dumps(batch)}
+class _Attempts:
+    """Ray Data tries a batch whose worker dies for ever, and is dropping the option that limits it."""
+
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+
+    def deaths_before(self, batch_id: str) -> int:
+        self.counts[batch_id] += 1
+        return self.counts[batch_id] - 1
+
+
+class _GivenUp:
+    pass
+
+
+def _attempt(
+    job: Callable[..., Any], attempts: Any, max_retries: int, row: dict[str, Any]
+) -> dict[str, bytes]:
+    is_hopeless = ray.get(attempts.deaths_before.remote(row["id"])) > max_retries
+    outcome = _GivenUp() if is_hopeless else job(cloudpickle.loads(row["batch"]))
+    return {"outcome": cloudpickle.dumps((row["position"], outcome))}
 
 
 def _first_fatal(job: Callable[..., Any], num_gpus: float, batches: Batches) -> Sequence[Any] | None:
-    task: Any = ray.remote(max_retries=0, max_calls=0, num_gpus=num_gpus)(lambda batch: job(_row(batch, 0)))
+    task: Any = ray.remote(max_retries=0, max_calls=0, num_gpus=num_gpus)(lambda batch: job(batch))
 
     def dies(outcome: "ray.ObjectRef") -> bool:
         return isinstance(outcome.future().exception(), ray.exceptions.WorkerCrashedError)
@@ -111,7 +130,11 @@ def _first_fatal(job: Callable[..., Any], num_gpus: float, batches: Batches) -> 
     return next((batch for batch, outcome in tried if dies(outcome) and dies(task.remote(batch))), None)
 
 
-def _quiet_dataset(rows: list[dict[str, Any]]) -> Any:
+def _quiet_dataset(batches: Batches) -> Any:
+    rows = [
+        {"position": at, "id": uuid.uuid4().hex, "batch": cloudpickle.dumps(batch)}
+        for at, batch in enumerate(batches)
+    ]
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
     with ray.data.DataContext.current(context):
@@ -122,8 +145,6 @@ def _outcomes(rows: Any) -> Iterator[Any]:
     try:
         for block in rows.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             yield from map(cloudpickle.loads, block["outcome"].to_pylist())
-    except ray.exceptions.WorkerCrashedError:
-        raise
     except (ray.exceptions.RayError, ray.data.exceptions.ExecutionTimeoutError) as error:
         cause = str(error).strip().splitlines()[-1]
         fix = SAME_INSTALL if "ModuleNotFoundError" in str(error) else "Check the cluster with `ray status`."
@@ -135,21 +156,19 @@ def _run(
     check_node: Callable[[Any], None],
     device: str,
     solomix_version: str,
-    row: dict[str, Any],
-) -> dict[str, bytes]:
+    batch: Sequence[Any],
+) -> Any:
     """Faults that a user can mend come back as values, since Ray would wrap them in its tracebacks."""
-    outcome: Any
     try:
         if _installed_version() != solomix_version:
             raise SolomixError(f"solomix is {_installed_version()}, not {solomix_version}. {SAME_INSTALL}")
-        check_node(batch := cloudpickle.loads(row["batch"]))
+        check_node(batch)
         with using_device(device):
-            outcome = _fetched(work)(batch)
+            return _fetched(work)(batch)
     except SolomixError as error:
-        outcome = SolomixError(f"On the Ray node {socket.gethostname()}: {error}")
+        return SolomixError(f"On the Ray node {socket.gethostname()}: {error}")
     except (OSError, MemoryError) as error:
-        outcome = error
-    return {"outcome": cloudpickle.dumps((row["position"], outcome))}
+        return error
 
 
 @lru_cache(maxsize=1)

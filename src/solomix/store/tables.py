@@ -1,5 +1,6 @@
 """Parquet tables that carry their format, its version and the settings that made them."""
 
+import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +21,7 @@ class TableFormat:
 
     def write(self, path: Path, table: pl.DataFrame, settings: dict[str, Any] | None = None) -> None:
         header = {"format": self.name, "version": self.version, "settings": settings or {}}
-        with atomic_path(path) as draft:
-            table.write_parquet(draft, metadata={METADATA_KEY: json.dumps(header)})
+        write_parquet(path, table, {METADATA_KEY: json.dumps(header)})
 
     def matches(self, path: Path) -> bool:
         """Whether `path` is a table of this format, in any version."""
@@ -46,6 +46,13 @@ class TableFormat:
                 return pl.read_parquet(file)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise SolomixError(f"{path} is damaged. Move it away and make it again.") from error
+
+
+def write_parquet(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
+    """By way of memory, since Polars calls a disk that fills in a file's footer a "transport error"."""
+    table.write_parquet(encoded := io.BytesIO(), metadata=metadata)
+    with atomic_path(path) as draft:
+        draft.write_bytes(encoded.getbuffer())
 
 
 def _header(path: Path) -> dict[str, Any]:
