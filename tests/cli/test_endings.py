@@ -200,5 +200,5 @@ def test_a_script_gets_a_servers_link_and_stops_it(corpus, tmp_path):
         process.send_signal(signal.SIGINT)
         code, out, err = ending(process)
         stalled.close()
-    assert (code, out) == (0, "") and "Every decision is saved" in err and "Traceback" not in err
+    assert (code, out) == (0, "") and "Nothing is marked" in err and "Traceback" not in err
     assert (tmp_path / "run" / "report.html").exists()

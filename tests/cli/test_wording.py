@@ -79,6 +79,11 @@ def test_a_model_that_has_learnt_nothing_is_no_success(tmp_path, gain_db, verdic
     assert re.search(verdict, text) and text.endswith("--query 'crying baby'")
     assert ("Train for more than 5 steps" in text) == ("Use it with" not in text) == (gain_db < 1)
     assert _separator_text(card, tmp_path).endswith("--query TEXT")  # a card from before there were examples
+    for clips in (7, 300):
+        assert ("only 7 clips" in _separator_text(card | {"validation_clips": clips}, tmp_path)) == (
+            clips == 7
+        )
+    assert "may be far off" not in text
 
 
 def test_impulse_responses_may_be_a_url(corpus, tmp_path):

@@ -80,6 +80,7 @@ def test_separate_and_evaluate_use_the_record_and_an_older_model_has_none(
 ):
     card = json.loads((model / "separator.json").read_text())
     assert sorted(card["labels"]) == ["bell", "bird", "dog"] and card["example_query"] == card["labels"][0]
+    assert card["validation_clips"] == 12  # six recordings of two clips
     older = shutil.copytree(model, tmp_path / "older", ignore=shutil.ignore_patterns("heard.parquet"))
     del card["labels"], card["example_query"]
     (older / "separator.json").write_text(json.dumps(card))

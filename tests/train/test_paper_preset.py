@@ -193,7 +193,7 @@ class TestTraining:
             ({}, {"epochs": "3"}, "epochs must be of type int"),
             ({}, {"repeat_chance": 50}, "repeat_chance must be from 0 to 1"),
             ({"background": ()}, SMALL, "tones holds no backgrounds"),
-            ({"sources": "tones/bass/0.wav"}, SMALL, "has 1 events.*a hundred events or more"),
+            ({"sources": "tones/bass/0.wav"}, SMALL, "has 1 event of.*a hundred events or more"),
             ({"sources": "tones/bass"}, SMALL, "test part.*fewer than 3 labels"),
         ],
     )

@@ -21,6 +21,7 @@ from solomix.wording import counted
 TEST_FIGURES = {"precision": "precision", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
 # Under these, a model has learnt next to nothing.
 LEAST_USEFUL_AUC, LEAST_USEFUL_GAIN_DB = 0.6, 0.5
+FEW_VALIDATION_CLIPS = 30
 
 
 def detector(
@@ -142,11 +143,18 @@ def _separator_text(card: dict[str, Any], out: Path) -> str:
     query = ["--query", card.get("example_query") or "TEXT"] if card["takes_query"] else []
     module = ["--module", card["module"]] if card["module"] else []
     use = command_line("separate", out, "AUDIO", "--out", "DIR", *query, *module)
-    if (gain_db := card["validation"]["si_sdr_i"]) >= LEAST_USEFUL_GAIN_DB:
-        return f"SI-SDR improves by {gain_db:.1f} dB on the validation recordings.\nUse it with: {use}"
-    return (
-        f"SI-SDR changes by {gain_db:+z.1f} dB on the validation recordings, which is "
-        f"{'hardly' if round(gain_db, 1) > 0 else 'no'} better than the mixture itself.\n"
-        f"Train for more than {counted(card['config']['steps'], 'step')}, in a new --out.\n"
-        f"To hear it anyway: {use}"
-    )
+    gain_db, clips = card["validation"]["si_sdr_i"], card.get("validation_clips", FEW_VALIDATION_CLIPS)
+    if gain_db >= LEAST_USEFUL_GAIN_DB:
+        lines = [f"SI-SDR improves by {gain_db:.1f} dB on the validation recordings.", f"Use it with: {use}"]
+    else:
+        lines = [
+            f"SI-SDR changes by {gain_db:+z.1f} dB on the validation recordings, which is "
+            f"{'hardly' if round(gain_db, 1) > 0 else 'no'} better than the mixture itself.",
+            f"Train for more than {counted(card['config']['steps'], 'step')}, or on more recordings, "
+            "in a new --out.",
+            f"To hear it anyway: {use}",
+        ]
+    if clips < FEW_VALIDATION_CLIPS:
+        few = counted(clips, "clip")
+        lines.insert(1, f"That is from only {few}, and may be far off. Check it with `solomix evaluate`.")
+    return "\n".join(lines)

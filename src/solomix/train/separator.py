@@ -93,6 +93,7 @@ def train_separator(
             write_heard(out, clips)
             queries = query_facts(data.training.clips.filter(is_background=False)) if encoder else {}
             card = _card(best, arguments, config, encoder, score) | settings | queries
+            card["validation_clips"] = len(data.validation.clips)
             files.save_separator(out, best, card)
         world.wait_for_everyone()
     return files.read_card(out)
