@@ -47,7 +47,7 @@ def map_batches(
 
     backend: dict[str, Any] = {"backend": "threading"}
     if not threads:
-        backend = {"backend": "loky", "inner_max_num_threads": 1, "initializer": _end_with_parent}
+        backend = {"backend": "loky", "inner_max_num_threads": 1, "initializer": _start_worker}
     workers, device = min(workers or joblib.cpu_count(), len(batches)), chosen_device()
     waiting, under_way, deaths = deque(range(len(batches))), set[int](), Counter[int]()
 
@@ -89,7 +89,7 @@ def first_fatal(work: Callable[[Sequence[Item]], object], batches: Batches) -> S
     """The first batch that kills a worker which has the machine to itself."""
     from joblib.externals.loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
 
-    pool = ProcessPoolExecutor(1, initializer=_end_with_parent)
+    pool = ProcessPoolExecutor(1, initializer=_start_worker)
     try:
         for batch in batches:
             with interrupts_kept_from_children():
@@ -123,6 +123,11 @@ def _awaited(threads: int) -> Iterator[Callable[..., Any]]:
     """joblib abandons its threads in mid-write. Calls through this one are waited for."""
     with ThreadPoolExecutor(threads) as pool:
         yield lambda *arguments: pool.submit(_run, *arguments).result()
+
+
+def _start_worker() -> None:
+    os.environ.setdefault("PYTHONFAULTHANDLER", "")  # or loky would print a stack at each crash
+    _end_with_parent()
 
 
 def _end_with_parent() -> None:
