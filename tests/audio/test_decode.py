@@ -36,6 +36,14 @@ def test_a_tone_keeps_its_pitch_level_and_length(tmp_path, name, rate, subtype):
     assert rms(audio[2_000:30_000]) == pytest.approx(0.5 / 2**0.5, rel=0.05)
 
 
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.aiff", "a.au", "a.caf", "a.w64"])
+def test_every_16_bit_value_is_the_float_that_libsndfile_gives(tmp_path, name):
+    path = save(tmp_path / name, np.arange(-(2**15), 2**15, dtype=np.int16), subtype="PCM_16")
+    np.testing.assert_array_equal(
+        read_audio(path, RATE), soundfile.read(path, dtype="float32")[0], strict=True
+    )
+
+
 def test_resampling_removes_what_the_new_rate_cannot_hold(tmp_path):
     path = save(
         tmp_path / "a.wav", tone(1_000, 1, 44_100, 0.4) + tone(12_000, 1, 44_100, 0.4), 44_100, "FLOAT"

@@ -49,14 +49,14 @@ def test_bad_fractions(fractions):
 
 def test_equal_names_in_unrelated_folders_are_not_shared(caplog):
     train = pl.DataFrame({"recording": ["file:a.wav"], "path": ["/train/a.wav"]})
-    assert warn_of_shared_recordings(train, train.with_columns(path=pl.lit("/test/a.wav"))) == 0
+    assert warn_of_shared_recordings(train, train.with_columns(path=pl.lit("/test/a.wav"))).height == 0
     assert not caplog.text
-    assert warn_of_shared_recordings(train, train) == 1
+    assert warn_of_shared_recordings(train, train).height == 1
 
 
 def test_esc50_shares_recordings_with_fsd50k(real_data, caplog):
     train, test = (
         read_sources([real_data / "layouts" / name], keep_absent=True) for name in ("fsd50k", "esc50")
     )
-    assert warn_of_shared_recordings(train, test) == 630
+    assert warn_of_shared_recordings(train, test).height == 630
     assert "630 of the 2,000 test clips" in caplog.text

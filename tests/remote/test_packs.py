@@ -120,7 +120,7 @@ class TestTar:
             second = archive.getmember("b.wav").offset
         shard.write_bytes(shard.read_bytes()[: second + cut_bytes])
         assert [len(read_sources(shard)) for _ in range(2)] == [1, 1]
-        assert caplog.text.count("cut short or damaged after 1 clips") == 2
+        assert caplog.text.count("cut short or damaged after 1 clip") == 2
 
     def test_other_names_of_sidecars_and_what_a_sample_shares(self, wav, tmp_path):
         sidecars = {
@@ -267,7 +267,7 @@ class TestShuffled:
         self.write(tmp_path / name, loose, [0, 9, 6])
         clips = read_sources(tmp_path)
         assert len(clips) == clips["clip_id"].n_unique() == 3
-        assert "lists 1 clips whose packs have changed" in caplog.text
+        assert "lists 1 clips from packs that have changed" in caplog.text
 
 
 class TestParquet:

@@ -11,7 +11,7 @@ from solomix.corpus.bank import open_bank
 from solomix.corpus.duplicates import SKETCH_RATE_HZ, copies_in
 from solomix.corpus.manifest_writer import MANIFEST_SUFFIXES, write_manifest
 from solomix.corpus.sources import Sources, as_sources, read_sources
-from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, shared_clips, warn_of_shared_recordings
+from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, warn_of_shared_recordings
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
@@ -79,8 +79,7 @@ def overlap(
                 f"No recording is named for {count:,} of {counted(clips.height, f'{side} clip')}, so those "
                 "are compared only by path. `solomix split` also finds copies by their sound."
             )
-    warn_of_shared_recordings(train_clips, test_clips)
-    shared = shared_clips(test_clips, train_clips)
+    shared = warn_of_shared_recordings(train_clips, test_clips)
     if out:
         write_manifest(out, shared.drop("clip_id"))
     return shared

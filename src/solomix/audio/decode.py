@@ -21,6 +21,7 @@ BLOCK_VALUES = 1 << 21  # over all channels: 8 MB, whatever the file holds
 RATE_LIMITS_HZ = (1_000, 768_000)
 OPPOSED_CORRELATION = -0.7
 UNKNOWN_FRAMES = np.iinfo(np.int64).max
+STEP_16_BIT = np.float32(2**-15)
 SEEK_PAST_S = 30.0
 WARM_UP_S = 1.0  # a codec's first frames after a jump are wrong
 
@@ -163,15 +164,17 @@ def _sndfile(path: str, file: BinaryIO) -> soundfile.SoundFile | None:
 def _sndfile_blocks(file: soundfile.SoundFile, start_s: float, end_s: float | None) -> Iterator[Block]:
     start = min(round(start_s * file.samplerate), file.frames)
     end = file.frames if end_s is None else min(round(end_s * file.samplerate), file.frames)
+    # libsndfile makes the same floats from 16-bit samples, but three times slower.
+    dtype = "int16" if file.subtype == "PCM_16" else "float32"
     try:
         if start:
             file.seek(start)
         while start < end:
-            samples = file.read(min(end - start, BLOCK_VALUES // file.channels), "float32", always_2d=True)
+            samples = file.read(min(end - start, BLOCK_VALUES // file.channels), dtype, always_2d=True)
             if not len(samples):
                 return
             start += len(samples)
-            yield samples, file.samplerate
+            yield samples * STEP_16_BIT if dtype == "int16" else samples, file.samplerate
     except soundfile.SoundFileError as error:
         raise ValueError(f"is damaged part-way ({error}); download or export it again") from error
 

@@ -89,8 +89,6 @@ def planned_takes(
             changed := [f"--{key} {before[key]}" for key in settings if before[key] != settings[key]]
         ):
             raise SolomixError(f"{folder} was made with {' '.join(changed)}. Give that, or another --out.")
-    elif any(path.name[0] != "." for path in folder.iterdir()):
-        raise SolomixError(f"{folder} is not empty and is not from this command. Choose another --out.")
     takes = sorted({*earlier, *(Take(number, label) for number in range(per_class) for label in labels)})
     label_by_folder: dict[str, str] = {}
     for _, label in takes:

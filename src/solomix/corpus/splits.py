@@ -12,6 +12,7 @@ from solomix.corpus.readers.files import REAL_PATH, real_paths, some_of
 from solomix.corpus.readers.rows import OWN_RECORDING
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.wording import counted
 
 # What corpora call their splits. "development" is Clotho's.
 TRAINING_SPLITS = ("train", "training", "development")
@@ -55,7 +56,7 @@ def assign_splits(
     splits = pl.Series("split", names).gather(choices)
     for name in sorted(set(names).difference(splits.unique())):
         log.warning(
-            f"The split '{name}' is empty: the clips form only {group_names.n_unique():,} separate groups. "
+            f"The split '{name}' is empty: the clips form only {counted(group_names.n_unique(), 'group')}. "
             "Add recordings, or ask for fewer splits."
         )
     return splits
@@ -68,8 +69,8 @@ def shared_clips(clips: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     return clips.filter(pl.col("recording").is_in(recordings.implode()) | is_same_file)
 
 
-def warn_of_shared_recordings(train: pl.DataFrame, test: pl.DataFrame) -> int:
-    """Say how many clips of `test` come from a recording that is also in `train`, and return that count."""
+def warn_of_shared_recordings(train: pl.DataFrame, test: pl.DataFrame) -> pl.DataFrame:
+    """Say how many clips of `test` come from a recording that is also in `train`, and return them."""
     shared = shared_clips(test, train)
     if len(shared):
         log.warning(
@@ -77,7 +78,7 @@ def warn_of_shared_recordings(train: pl.DataFrame, test: pl.DataFrame) -> int:
             f"training data, so scores on them may be too high. Leave these out of one side: "
             f"{_some_origins(shared)}."
         )
-    return len(shared)
+    return shared
 
 
 def warn_of_leaky_split(clips: pl.DataFrame, split: str) -> None:

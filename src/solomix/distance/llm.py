@@ -16,6 +16,7 @@ from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.models.chat import ChatModel
 from solomix.models.text_encoders import TextEncoder
+from solomix.wording import counted
 
 QUESTION_BUDGET = 10_000  # every ordered pair of 100 descriptions
 FEWEST_PARTNERS = 8
@@ -72,7 +73,7 @@ class LlmJudge(Judge):
         pairs = [(descriptions[base], descriptions[candidate]) for base, candidate in indexes.tolist()]
         if pairs:
             self._hold_trial()
-            log.info(f"Asking {self.name} about {len(pairs):,} pairs. Its answers are kept for later runs.")
+            log.info(f"Asking {self.name} about {counted(len(pairs), 'pair')}. Its answers are kept.")
         replies = self._replies(pairs)
         words = self._words(replies)
         self._refuse_if_one_sided(pairs, replies, words)

@@ -14,6 +14,7 @@ from solomix.store.atomic import write_text
 from solomix.store.folders import full_path
 from solomix.store.tables import TableFormat
 from solomix.store.user_tables import write_user_csv
+from solomix.wording import counted
 
 COMPARISON_FILE = "comparison.parquet"
 COMPARISON = TableFormat("comparison", 1)
@@ -78,9 +79,9 @@ class Comparison:
         settings, differences = self.settings, self.differences
         clear = differences.filter((pl.col("low") > 0) | (pl.col("high") < 0)).height
         notes = [
-            f"Each arm trained for {settings['steps']:,} steps with {len(settings['seeds'])} seed(s), and "
-            f"was scored on the same {settings['count']:,} mixtures of {settings['test_clips']:,} held-out "
-            "clips.",
+            f"Each arm trained for {settings['steps']:,} steps with {counted(len(settings['seeds']), 'seed')}"
+            f", and was scored on the same {settings['count']:,} mixtures of {settings['test_clips']:,} "
+            "held-out clips.",
             f"The 95% intervals allow for seeds and for recordings. {clear} of the {differences.height} "
             "differences have an interval that leaves out 0; chance alone does that to up to one in twenty.",
         ]
@@ -97,8 +98,8 @@ class Comparison:
             )
         if settings["dropped_clips"]:
             notes.append(
-                f"{settings['dropped_clips']:,} more test clip(s) shared a recording or a sound with the "
-                "training clips, and were left out."
+                f"{counted(settings['dropped_clips'], 'more test clip')} shared a recording or a sound "
+                "with the training clips. Such clips are left out."
             )
         return notes
 

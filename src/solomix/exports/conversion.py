@@ -57,8 +57,9 @@ def _read(sounds: Sequence[Sound], rate_hz: int) -> np.ndarray:
 def _as_stored(stems: np.ndarray, is_16_bit: bool) -> np.ndarray:
     """16-bit integers if the format demands them or a clip loses nothing by it, or else floats."""
     steps = stems * FULL_SCALE
-    if len(stems) == 1 and steps.min() >= -FULL_SCALE and steps.max() < FULL_SCALE and not (steps % 1).any():
-        return steps.astype(np.int16)
+    is_in_range = len(stems) == 1 and steps.min() >= -FULL_SCALE and steps.max() < FULL_SCALE
+    if is_in_range and np.array_equal(whole_steps := steps.astype(np.int16), steps):
+        return whole_steps
     if not is_16_bit:
         return stems
     # Resampling can overshoot, and rounding adds up to half a step for each stem.

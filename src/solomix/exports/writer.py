@@ -27,6 +27,7 @@ from solomix.store.resumable import resumable_folder
 from solomix.store.user_tables import write_user_csv
 from solomix.wording import noun
 
+MOST_FOR_THREADS = 2_000  # processes scale further, but take a second to start
 UNREADABLE = "unreadable audio"
 
 
@@ -61,7 +62,9 @@ def write_export(
     with resumable_folder(out, _plan(jobs, layout)) as folder:
         splits: dict[str, list[Written]] = {}
         work = partial(write_audio, folder=folder, layout=layout)
-        for result in chain.from_iterable(map_batches(work, in_batches(jobs, 32), "Exporting", workers)):
+        is_short = len(jobs) <= MOST_FOR_THREADS
+        batches = map_batches(work, in_batches(jobs, 32), "Exporting", workers, threads=is_short)
+        for result in chain.from_iterable(batches):
             if isinstance(result, Written):
                 splits.setdefault(result.item.split, []).append(result)
             else:

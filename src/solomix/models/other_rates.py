@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy  # which imports scipy.signal on first use
 import soxr
 
 TOP_BAND_FROM = 0.6  # of the highest frequency that both rates hold
 FRAME_S = 0.02
+PADDING_SAMPLES = 4_096  # keeps the ends apart, and the transform quick
 
 
 def at_rate(
@@ -18,17 +18,25 @@ def at_rate(
         return separate(audio)
     # The padding makes up for rounding, so that the way back is never short.
     heard = soxr.resample(np.pad(audio, (0, 2 + int(2 * rate_hz / model_hz))), rate_hz, model_hz)
-    rows = np.vstack([heard, separate(heard)])
-    rows = np.stack([soxr.resample(row, model_hz, rate_hz)[: len(audio)] for row in rows])
+    low = np.vstack([heard, separate(heard)])
+    rows = np.stack([soxr.resample(row, model_hz, rate_hz)[: len(audio)] for row in low])
     if not len(audio):
         return rows[1:]
-    high_pass = scipy.signal.butter(6, TOP_BAND_FROM * min(1, model_hz / rate_hz), "highpass", output="sos")
-    top = scipy.signal.sosfilt(high_pass, rows)
-    frame = round(FRAME_S * rate_hz)
-    starts = np.arange(0, len(audio), frame)
+    top = _above(TOP_BAND_FROM * min(1, rate_hz / model_hz), low)
+    frame = round(FRAME_S * model_hz)
+    starts = np.arange(0, len(heard), frame)
     shared = np.add.reduceat(top * top[0], starts, axis=1)
     shares = np.divide(shared[1:], shared[0], out=np.zeros_like(shared[1:]), where=shared[0] > 0).clip(0, 1)
     # An output that overshoots must not be given the band twice.
     shares *= np.minimum(1, shared[1:].sum(0).clip(0) / (shares.sum(0) * shared[0] + 1e-300))
-    gains = np.stack([np.interp(np.arange(len(audio)), starts + frame / 2, share) for share in shares])
+    middles = (starts + frame / 2) * rate_hz / model_hz
+    gains = np.stack([np.interp(np.arange(len(audio)), middles, share) for share in shares])
     return (rows[1:] + gains * (audio - rows[0])).astype(np.float32)
+
+
+def _above(share_of_nyquist: float, rows: np.ndarray) -> np.ndarray:
+    """A sixth-order Butterworth's gains. Importing scipy.signal would take longer than separating a clip."""
+    size = -(-rows.shape[1] // PADDING_SAMPLES) * PADDING_SAMPLES + PADDING_SAMPLES
+    steepness = (np.tan(np.pi * np.fft.rfftfreq(size)) / np.tan(np.pi * share_of_nyquist / 2)) ** 12
+    spectra = np.fft.rfft(rows.astype(np.float64), size) * np.sqrt(steepness / (1 + steepness))
+    return np.fft.irfft(spectra, size)[:, : rows.shape[1]]

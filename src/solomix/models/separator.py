@@ -24,7 +24,7 @@ with needs_extra("train", "A separator"):
 
     from solomix.models import audiosep, separator_files, user_modules
 
-RUNNING_VERSION = 1  # raise it when the same weights give other outputs
+RUNNING_VERSION = 2  # raise it when the same weights give other outputs
 SHORTEST_CHUNK_S = 1.0
 
 

@@ -35,7 +35,8 @@ class MiniLmEncoder:
     def encode_together(self, texts: Sequence[str]) -> np.ndarray:
         """Quicker for many short texts, but a vector's last digits may depend on its company."""
         tokenizer, session = self._model
-        tokens, vectors = [tokenizer.encode(text).ids for text in texts], {}
+        tokens = [tokenizer.encode(text).ids for text in texts]
+        vectors: dict[int, np.ndarray] = {}
         for length in set(map(len, tokens)):
             rows = [row for row, ids in enumerate(tokens) if len(ids) == length]
             ids = np.array([tokens[row] for row in rows], np.int64)

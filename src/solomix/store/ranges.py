@@ -37,6 +37,9 @@ def open_file(location: str, size_bytes: int) -> AbstractContextManager[BinaryIO
 @contextmanager
 def open_range(location: str, start: int, size_bytes: int, head: bytes = b"") -> Iterator[BinaryIO]:
     """So many bytes from `start`, as a file. `head` is their beginning, if that was read already."""
+    if len(head) >= size_bytes:
+        yield io.BytesIO(head[:size_bytes])
+        return
     file = _RangeFile(location, start, size_bytes, head)
     try:
         yield cast(BinaryIO, file)

@@ -187,6 +187,8 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
         except (OSError, ValueError):
             return folder, set()
 
+    is_folder = cache(os.path.isdir)
+
     def real_path(path: str) -> str | None:
         if ":" in path:
             if (pack := file_of(path)) != path:
@@ -197,7 +199,8 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
         real_folder, names = plain_files(folder)
         if name in names:
             return f"{real_folder}/{name}"
-        return _printable(Path(path).resolve().as_posix()) if os.path.isfile(path) else None
+        is_there = is_folder(folder + "/") and os.path.isfile(path)
+        return _printable(Path(path).resolve().as_posix()) if is_there else None
 
     real_pack = cache(real_path)
     return list(map(real_path, paths))

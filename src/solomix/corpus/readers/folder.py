@@ -19,6 +19,7 @@ from solomix.errors import SolomixError
 from solomix.store.locations import Location, Url
 from solomix.store.members import without_place
 from solomix.store.remote import StorageError, listings
+from solomix.wording import counted
 
 LAYOUTS = (FSD50K, CLOTHO, ESC50, URBANSOUND8K, TAU, FUSS)
 MARKERS = (FOLDER_MANIFEST, *(marker for layout in LAYOUTS for marker in layout.markers))
@@ -66,8 +67,8 @@ def _without_listed(packed: pl.DataFrame, listed: pl.DataFrame, source: Location
     is_stale = without_place(PATH).is_in(listed.select(without_place(PATH))["path"].implode())
     if stale := packed.filter(is_stale)["path"].to_list():
         log.warning(
-            f"{source}: a {FOLDER_MANIFEST} lists {len(stale):,} clips whose packs have changed since, "
-            "and they will count as unreadable. Move it away, and make it again."
+            f"{source}: a {FOLDER_MANIFEST} lists {counted(len(stale), 'clip')} from packs that have changed "
+            "since. Those will count as unreadable. Move it away, and make it again."
         )
     return packed.filter(~is_stale)
 

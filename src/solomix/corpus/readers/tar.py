@@ -16,6 +16,7 @@ from solomix.store.gzipped import plain_tar
 from solomix.store.members import CHECKED_BYTES, Member, checksum, plain_name
 from solomix.store.ranges import open_file
 from solomix.store.remote import FileState
+from solomix.wording import counted
 
 SIDECAR_SUFFIXES = ("json", "txt")  # and any field's name, such as cls
 TABLE_SUFFIXES = ("csv", "tsv", "jsonl", "parquet")
@@ -49,7 +50,7 @@ def read_tar(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
     )
     notes += [f"{TROUBLES[kind]}: {some_of(names)}" for kind, names in scan.troubles.items()]
     if not is_whole:
-        notes.append(f"is cut short or damaged after {len(table):,} clips; download it again")
+        notes.append(f"is cut short or damaged after {counted(len(table), 'clip')}; download it again")
     return table, notes
 
 
