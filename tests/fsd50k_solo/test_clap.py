@@ -127,7 +127,7 @@ def test_a_segment_gets_only_a_label_of_its_clip_that_it_sounds_like(clap, tmp_p
         pl.DataFrame({"start_s": [0.0, 1.0], "end_s": [1.0, 2.0]}), how="cross"
     )
     _, labelled = clap_labels(run.folder, read_sources(corpus), segments, clap.folder, 1)
-    RUN_SEGMENTS.write(run.folder / "segments.parquet", labelled)
+    RUN_SEGMENTS.write(run.folder / "segments.parquet", labelled, run.settings)
     assert read_sources(run.folder).select("start_s", "label", "labels").rows() == [
         (0, None, []),
         (1, label, [label]),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from solomix.engine.deaths import blamed
 from solomix.engine.local import map_batches
 from solomix.engine.signals import stop_held_back
 from solomix.store.resumable import ResumableTable
+from solomix.store.tables import TableFormat
 
 
 @pytest.fixture(params=["curate", "mix"])
@@ -202,3 +204,25 @@ def test_a_full_disk_is_named_and_loses_nothing(job, small_disk, monkeypatch):
     summary = job(small_disk / "out", workers=1).communicate()[0]
     assert is_set or "(1 scored just now)" in summary  # the unreadable file is always tried again
     assert_same_folder(small_disk / "out", job.expected)
+
+
+@pytest.mark.parametrize("failing", ["run clips", "run segments"])
+def test_a_runs_two_tables_are_never_used_in_disagreement(
+    corpus, unbroken_run, tmp_path, monkeypatch, failing
+):
+    out, write = shutil.copytree(unbroken_run, tmp_path / "run"), TableFormat.write
+
+    def write_or_fail(self, *arguments):
+        if self.name == failing:
+            raise OSError("No space left on device")
+        write(self, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(TableFormat, "write", write_or_fail)
+        solomix.curate(corpus, out, threshold=0.999, workers=1)
+    assert_same_folder(out, unbroken_run)
+
+    solomix.curate(corpus, out, threshold=0.999, workers=1)
+    shutil.copy(unbroken_run / "clips.parquet", out)  # as a kill between the two renames leaves it
+    with pytest.raises(SolomixError, match="cut short"):
+        solomix.Mixer(out)

@@ -14,10 +14,8 @@ from solomix.evaluation.heard import count_heard_mixtures
 from solomix.evaluation.scores import Scores
 from solomix.evaluation.scoring import SCORES, write_scores
 from solomix.evaluation.systems import open_system
-from solomix.mixing.mixer import Mixer
 from solomix.store.folders import full_path
 from solomix.web.scores_report import is_scores_report, write_scores_report
-from solomix.wording import counted
 
 # Each clip against one of another class, at equal energy over their five seconds.
 ESC50_PROTOCOL: dict[str, Any] = {"seconds": 5, "strategy": "random", "gamma_db": 0, "measure": "window"}
@@ -72,6 +70,5 @@ def _checked_scores(out: str | Path) -> Path:
 
 
 def _mix_esc50(corpus: Path, out: Path) -> Path:
-    count = len(Mixer(corpus, **ESC50_PROTOCOL))
-    log.info(f"Each of ESC-50's {counted(count, 'clip')} is mixed once, at 0 dB, in {out}.")
-    return mix(corpus, out, count, **ESC50_PROTOCOL).folder
+    log.info(f"Each of ESC-50's clips is mixed once, at 0 dB, in {out}.")
+    return mix(corpus, out, None, **ESC50_PROTOCOL).folder

@@ -16,7 +16,7 @@ from solomix.web.mixtures_report import write_mixtures_report
 def mix(
     sources: Sources,
     out: str | Path,
-    count: int,
+    count: int | None,
     *,
     workers: int | None = None,
     engine: str = "local",
@@ -26,6 +26,7 @@ def mix(
     """Write the first `count` mixtures of `Mixer(sources, **options)`, their stems, their table and a report.
 
     Mixtures that `out` already holds are not made again, so a set resumes and can grow.
+    A `count` of None makes as many as there are base clips.
     `engine` is "local" or "ray". A `ray_address` joins that cluster.
     """
     sources = as_sources(sources)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from solomix.corpus.sources import Sources, as_sources
-from solomix.engine.devices import using_device
+from solomix.engine.devices import best_device, using_device
 from solomix.errors import SolomixError, needs_extra
 from solomix.mixing.options import check_choice, checked_number
 from solomix.store.folders import full_path
@@ -51,6 +51,7 @@ def train_detector(
             from solomix.train.paper import train_classifier
 
         with using_device(device):
+            best_device()
             return train_classifier(as_sources(sources), as_sources(background), settings, out)
     if config is None:
         raise SolomixError("Say what to train: --preset paper, or a --config such as configs/detector.toml.")
@@ -64,6 +65,7 @@ def train_detector(
     described = detector_config.read_config(config, steps)
     check_same_steps(out, described.schedule.steps)
     with using_device(device):
+        best_device()  # a missing GPU is reported before the long work
         return detector.train_detector(as_sources(sources), described, out)
 
 

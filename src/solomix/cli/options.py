@@ -48,9 +48,7 @@ RayAddress = Annotated[
 ]
 Device = Annotated[
     str | None,
-    typer.Option(
-        metavar="cpu|cuda|cuda:N", help="Where models run. Large ones take a GPU if there is one."
-    ),
+    typer.Option(metavar="cpu|cuda|cuda:N", help="Where models run. Large ones take a GPU if there is one."),
 ]
 Threshold = Annotated[
     float,

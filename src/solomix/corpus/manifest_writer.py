@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from solomix.corpus.readers.rows import as_prefix
-from solomix.store.atomic import atomic_path
+from solomix.store.tables import write_parquet
 from solomix.store.user_tables import write_user_csv
 
 MANIFEST_SUFFIXES = (".csv", ".parquet")
@@ -18,8 +18,7 @@ def write_manifest(path: Path, clips: pl.DataFrame) -> None:
     numbered = [name for name in clips.columns if re.fullmatch(r"(?i)(label|caption)s?[ _]?\d+", name)]
     clips = clips.drop(numbered).with_columns(pl.col("path").str.strip_prefix(as_prefix(path.parent)))
     if path.suffix.lower() == ".parquet":
-        with atomic_path(path) as draft:
-            clips.write_parquet(draft)
+        write_parquet(path, clips)
         return
     labels = pl.col("labels")
     # A lone label goes only in `label`, the one column where a ";" does not part two labels.

@@ -17,6 +17,8 @@ from solomix.corpus.readers.files import some_of
 from solomix.corpus.stamps import MISSING, file_stamps
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
 from solomix.engine.progress import log
+from solomix.errors import SolomixError
+from solomix.store.atomic import atomic_path
 from solomix.store.decisions import REVIEW_FILE, Decision, DecisionLog, file_digest
 from solomix.store.locations import Location, Url, as_table_path
 from solomix.store.remote import StorageError, listings
@@ -53,8 +55,7 @@ class RunTables(NamedTuple):
 def read_tables(run: Location) -> RunTables:
     # SQLite cannot open a URL, so a remote run is read as its tables were last written.
     if isinstance(run, Url) or not (run / REVIEW_FILE).exists():
-        clips, segments = (table.read(as_table_path(run / name)) for name, table in PUBLIC_TABLES.items())
-        return RunTables(clips, segments, RUN_CLIPS.settings(as_table_path(run / RUN_CLIPS_FILE)), {})
+        return _read_pair(run, *(as_table_path(run / name) for name in PUBLIC_TABLES))
     unreviewed = read_unreviewed(run)
     with DecisionLog(run) as decision_log:
         return _overlaid(unreviewed, in_force(history_of(unreviewed.clips, decision_log)))
@@ -64,16 +65,27 @@ def read_unreviewed(run: Path) -> RunTables:
     def source(name: str, table: TableFormat) -> Path:
         return run / (UNREVIEWED + name if table.settings(run / name).get("reviewed") else name)
 
-    clips, segments = (source(name, table) for name, table in PUBLIC_TABLES.items())
-    return RunTables(RUN_CLIPS.read(clips), RUN_SEGMENTS.read(segments), RUN_CLIPS.settings(clips), {})
+    return _read_pair(run, *(source(name, table) for name, table in PUBLIC_TABLES.items()))
+
+
+def _read_pair(run: Location, clips: Path, segments: Path) -> RunTables:
+    tables = RunTables(RUN_CLIPS.read(clips), RUN_SEGMENTS.read(segments), RUN_CLIPS.settings(clips), {})
+    if RUN_SEGMENTS.settings(segments) != tables.settings:
+        raise SolomixError(
+            f"The clips and segments in {run} were made with different settings, so its last command was "
+            "cut short. Run `solomix curate` on it again."
+        )
+    return tables
 
 
 def write_tables(run: Path, unreviewed: RunTables) -> RunTables:
     """Write the tables with `unreviewed.decisions` laid over them. The caller holds the folder's lock."""
 
     def write(prefix: str, tables: RunTables) -> None:
-        RUN_SEGMENTS.write(run / (prefix + RUN_SEGMENTS_FILE), tables.segments, tables.settings)
-        RUN_CLIPS.write(run / (prefix + RUN_CLIPS_FILE), tables.clips, tables.settings)
+        # Neither is replaced until both are written, so that a stop or a full disk leaves the old pair.
+        with atomic_path(run / (prefix + RUN_CLIPS_FILE)) as draft:
+            RUN_CLIPS.write(draft, tables.clips, tables.settings)
+            RUN_SEGMENTS.write(run / (prefix + RUN_SEGMENTS_FILE), tables.segments, tables.settings)
 
     if unreviewed.decisions:
         write(UNREVIEWED, unreviewed)

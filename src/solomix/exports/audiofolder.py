@@ -7,6 +7,7 @@ import polars as pl
 from solomix.exports import ATTRIBUTION_FILE
 from solomix.exports.format import Draft, Format, Written
 from solomix.exports.items import CLIP_RECORD, MIXTURE_RECORD, TEXT
+from solomix.store.tables import write_parquet
 
 
 def _finish(draft: Draft) -> None:
@@ -21,8 +22,8 @@ def _finish(draft: Draft) -> None:
         )
 
     for split, written in draft.splits.items():
-        pl.from_dicts(list(map(row, written)), schema).write_parquet(
-            draft.folder / split / "metadata.parquet"
+        write_parquet(
+            draft.folder / split / "metadata.parquet", pl.from_dicts(list(map(row, written)), schema)
         )
 
     # Without the card, `datasets` finds only splits with names that it knows. JSON is valid YAML.
