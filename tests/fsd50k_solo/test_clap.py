@@ -10,6 +10,7 @@ from solomix.corpus.fsd50k_classes import single_source_classes
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import RUN_SEGMENTS
 from solomix.curation.clap_labels import clap_labels
+from solomix.engine.choose import LocalEngine
 from solomix.models.text_encoders import ClapEncoder
 
 torch = pytest.importorskip("torch")
@@ -126,7 +127,7 @@ def test_a_segment_gets_only_a_label_of_its_clip_that_it_sounds_like(clap, tmp_p
     segments = run.clips.select("clip_id", "path").join(
         pl.DataFrame({"start_s": [0.0, 1.0], "end_s": [1.0, 2.0]}), how="cross"
     )
-    _, labelled = clap_labels(run.folder, read_sources(corpus), segments, clap.folder, 1)
+    _, labelled = clap_labels(run.folder, read_sources(corpus), segments, clap.folder, LocalEngine(1))
     RUN_SEGMENTS.write(run.folder / "segments.parquet", labelled, run.settings)
     assert read_sources(run.folder).select("start_s", "label", "labels").rows() == [
         (0, None, []),
