@@ -10,7 +10,6 @@ from sounds import save
 from typer.testing import CliRunner
 
 import solomix
-from solomix.api import reviewing
 from solomix.cli.main import app
 from solomix.cli.train import _separator_text
 from solomix.wording import counted, tally
@@ -48,7 +47,7 @@ def test_next_steps_can_be_pasted_and_paths_are_absolute(corpus, tmp_path, monke
     assert f"Manifest: {tmp_path / 'a.csv'}" in divided
     assert sum(map(int, re.findall(r"%  (\d+) clips?\n", divided))) == 12
 
-    monkeypatch.setattr(reviewing, "serve", lambda *_: None)
+    monkeypatch.setattr("solomix.web.server.serve", lambda *_: None)
     stopped = said(*review)
     assert "Nothing is marked" in stopped and suggested(stopped) == [mix, export]
 

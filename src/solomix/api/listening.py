@@ -25,8 +25,7 @@ from solomix.store.folders import exclusive, full_path
 from solomix.store.locations import Url, as_table_path, locate
 from solomix.store.study import SOUNDS_FOLDER, STUDY_FILE, Study
 from solomix.store.user_tables import write_user_csv
-from solomix.web.server import LOOPBACK, new_secret, serve
-from solomix.web.study_app import study_app
+from solomix.web import LOOPBACK, new_secret
 from solomix.web.votes_report import write_votes_report
 from solomix.wording import counted
 
@@ -84,6 +83,9 @@ def listen(
     With only `out`, go on with the test that is there. `pick` chooses among several outputs for an item
     with no reference: "clap", "clap:MODEL" or "loudest".
     """
+    from solomix.web.server import serve
+    from solomix.web.study_app import study_app
+
     with opened_study(a, b, items, out, pick, rate_hz, device) as study:
         for voter in study.voters():
             code = "-".join(voter["code"][at : at + 4] for at in (0, 4, 8))

@@ -18,9 +18,8 @@ from solomix.evaluation.intervals import Interval, mean_interval
 from solomix.models.detector import TUNED_FILE, logit, save_tuned, tunable_base
 from solomix.store.decisions import DecisionLog
 from solomix.store.folders import exclusive, full_path
-from solomix.web.review_app import review_app
+from solomix.web import LOOPBACK
 from solomix.web.run_report import write_run_report
-from solomix.web.server import LOOPBACK, serve
 
 
 def review(run: str | Path | Run, *, port: int = 0, host: str = LOOPBACK) -> Run:
@@ -28,6 +27,9 @@ def review(run: str | Path | Run, *, port: int = 0, host: str = LOOPBACK) -> Run
 
     Each decision is on disk, and counts for every reader of the run, as soon as the page shows it.
     """
+    from solomix.web.review_app import review_app
+    from solomix.web.server import serve
+
     folder = _run_folder(run)
     with exclusive(folder):
         unreviewed = read_unreviewed(folder)

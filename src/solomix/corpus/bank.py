@@ -163,7 +163,8 @@ def _appended(
         for name, file in files.items():  # drop what a killed build wrote past its index
             file.truncate(end_block * _block_bytes(name, rate_hz))
         work = partial(_pack_batch, rate_hz=rate_hz)
-        for batch in stack.enter_context(contextlib.closing(map_files(engine, work, clips, "Decoding"))):
+        decoded = map_files(engine, work, clips, "Decoding", threads=True)
+        for batch in stack.enter_context(contextlib.closing(decoded)):
             rows = []
             for stamp, arrays, *facts in batch:
                 for name, array in arrays.items():

@@ -13,6 +13,8 @@ from solomix.errors import SolomixError
 
 BATCH_BYTES = 48_000_000
 OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny files is not endless
+MANY_CLIPS = 5_000  # from here there is work enough to share, so a batch takes more tiny files
+MOST_BATCHES_FOR_THREADS = 24  # processes scale further, but take a second to start
 
 ClipFile = tuple[str, str, float | None, float | None]  # stamp, path, start_s, end_s
 
@@ -25,10 +27,23 @@ def map_files(
     *,
     most_clips: int | None = None,
     gpu_share: float = 0.0,
+    threads: bool = False,
 ) -> Generator[Result]:
-    """Yield `work(batch)` for batches of the stamped `files`. `most_clips` suits a slow model."""
+    """Yield `work(batch)` for batches of the stamped `files`. `most_clips` suits a slow model.
+
+    With `threads`, a short job starts no processes.
+    """
     batches, path_of = FileBatches(files, most_clips), itemgetter(1)
-    return engine.map(work, batches, title, check_node=check_node_sees, name_of=path_of, gpu_share=gpu_share)
+    threads = threads and len(batches) <= MOST_BATCHES_FOR_THREADS
+    return engine.map(
+        work,
+        batches,
+        title,
+        check_node=check_node_sees,
+        name_of=path_of,
+        gpu_share=gpu_share,
+        threads=threads,
+    )
 
 
 class FileBatches(Sequence[list[ClipFile]]):
@@ -36,7 +51,8 @@ class FileBatches(Sequence[list[ClipFile]]):
 
     def __init__(self, files: pl.DataFrame, most_clips: int | None = None) -> None:
         self.files = files.select("stamp", "path", "start_s", "end_s")
-        cost_bytes = files["stamp"].str.extract(r"^(\d+)").cast(pl.Int64) + OVERHEAD_BYTES
+        overhead_bytes = OVERHEAD_BYTES // (4 if files.height >= MANY_CLIPS else 1)
+        cost_bytes = files["stamp"].str.extract(r"^(\d+)").cast(pl.Int64) + overhead_bytes
         if most_clips:
             cost_bytes = cost_bytes.clip(BATCH_BYTES // most_clips)
         batch_bytes = max(BATCH_BYTES, int(cost_bytes.sum()) // MAX_BATCHES)

@@ -101,11 +101,16 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
 
     `relocate` notes the clips' ids and paths anew, so that moved files are read only once.
     """
+    decisions = decision_log.read()
     judged = clips.drop_nulls("p_single").select("clip_id", "path", "start_s", "end_s")
+    judged = judged.filter(  # most of a large run cannot be what any decision means
+        pl.col("clip_id").is_in([old.clip_id for old in decisions])
+        | pl.col("path").str.split("/").list.last().is_in([old.path.rpartition("/")[2] for old in decisions])
+    )
     paths, find = dict(judged.select("clip_id", "path").iter_rows()), _finder(judged)
     history: History = defaultdict(list)
     changed, absent, moved = set(), set(), []
-    found = [(old, find(old)) for old in decision_log.read()]
+    found = [(old, find(old)) for old in decisions]
     stamps = _stamps_now([paths[clip_id] for _, clip_id in found if clip_id is not None])
     for old, clip_id in found:
         if clip_id is None:

@@ -43,10 +43,10 @@ def _templates() -> jinja2.Environment:
 
 
 def sound_uri(audio: np.ndarray) -> str:
-    """16 kHz audio as an MP3, at the level given."""
+    """16 kHz audio at the level given. MP3 would be smaller, but take longer than a small job itself."""
     file = io.BytesIO()
-    soundfile.write(file, audio, spectrogram.RATE_HZ, format="MP3")
-    return _data_uri("audio/mpeg", file.getvalue())
+    soundfile.write(file, audio, spectrogram.RATE_HZ, format="FLAC", compression_level=0)
+    return _data_uri("audio/flac", file.getvalue())
 
 
 def listening_gain(audio: np.ndarray) -> float:

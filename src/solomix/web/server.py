@@ -14,7 +14,6 @@ Pages use relative addresses ("static/common.js", "api/vote"), which their <base
 import ipaddress
 import logging
 import mimetypes
-import secrets
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -33,10 +32,10 @@ from starlette.exceptions import HTTPException
 
 from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.web import LOOPBACK, new_secret
 from solomix.web.guards import Guards
 from solomix.web.pages import render_page
 
-LOOPBACK = "127.0.0.1"
 STOP_WITHIN_S = 3
 
 Announce = Callable[[str, str], None]  # takes a page's title and its link
@@ -79,10 +78,6 @@ def make_app() -> FastAPI:
 
 def page_response(request: Request, template: str, **values: Any) -> HTMLResponse:
     return HTMLResponse(render_page(template, root=request.scope.get("root_path", ""), **values))
-
-
-def new_secret() -> str:
-    return secrets.token_urlsafe(24)
 
 
 def serve(app: FastAPI, title: str, host: str = LOOPBACK, port: int = 0, secret: str | None = None) -> None:
