@@ -3,8 +3,9 @@
     python -m benchmarks.scaling SOURCE WORK [--only NAME ...]
 
 The clips are cut from SOURCE's: 0.6 to 1.2 s, 16 kHz WAV, all different, none silent, in class folders.
-500,000 take 16 GB of WORK, and are kept for the next time. Each corpus is read once before it is timed, so
-it is in the page cache as far as it fits. Each result goes into WORK/scaling.json as it finishes.
+500,000 take 16 GB of WORK, and are kept for the next time. Before a first run, the audio is dropped from
+the page cache, so that every size is read from the disk. Each result goes into WORK/scaling.json as it
+finishes.
 """
 
 import argparse
@@ -91,10 +92,11 @@ def prepare(source, work, counts):
             pool.apply(write_corpora, (source, work, missing))
 
 
-def read_through(clips):
-    for folder, _, names in os.walk(clips):
-        for name in names:
-            Path(folder, name).read_bytes()
+def drop_from_page_cache(clips):
+    os.sync()
+    for path in clips.glob("*/*.wav"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def curate(clips, run, *options):
@@ -108,7 +110,7 @@ def measure(name, clips, runs):
             raise SystemExit(f"Measure {run.name} before {name}.")
         return curate(clips, run, "--workers", 2)
     shutil.rmtree(runs / name, ignore_errors=True)
-    read_through(clips)
+    drop_from_page_cache(clips)
     if name == "side-by-side":
         with ThreadPoolExecutor(2) as pool:
             both = list(pool.map(lambda side: curate(clips, runs / name / side, "--workers", 1), "ab"))

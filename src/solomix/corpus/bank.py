@@ -20,7 +20,7 @@ import polars as pl
 
 from solomix.audio import levels
 from solomix.audio.decode import DecodeError, read_audio
-from solomix.corpus.batches import ClipFile, map_files
+from solomix.corpus.batches import ClipFile, map_files, read_ahead
 from solomix.corpus.stamps import stamped
 from solomix.engine.choose import Engine, LocalEngine
 from solomix.engine.progress import log
@@ -179,6 +179,7 @@ def _appended(
 
 
 def _pack_batch(batch: Sequence[ClipFile], rate_hz: int) -> list[tuple[Any, ...]]:
+    read_ahead(batch)
     return [(stamp, *_pack(path, start_s, end_s, rate_hz)) for stamp, path, start_s, end_s in batch]
 
 

@@ -1,6 +1,8 @@
 """Share out clips' files in batches of about equal work."""
 
+import os
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
@@ -10,7 +12,9 @@ from solomix.corpus.stamps import file_stamp
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, Result
 from solomix.errors import SolomixError
+from solomix.store.clip_files import is_local_file
 
+READ_AHEAD_BYTES = 1 << 21
 BATCH_BYTES = 48_000_000
 OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny files is not endless
 MANY_CLIPS = 5_000  # from here there is work enough to share, so a batch takes more tiny files
@@ -64,6 +68,20 @@ class FileBatches(Sequence[list[ClipFile]]):
 
     def __getitem__(self, position: Any) -> Any:
         return self.files[self.starts[position] : self.starts[position + 1]].rows()
+
+
+def read_ahead(batch: Sequence[ClipFile]) -> None:
+    """Have the system fetch the batch's local files, so that the disk works while the processor does."""
+    if not hasattr(os, "posix_fadvise"):
+        return
+    for _, path, start_s, _ in batch:
+        if not start_s and is_local_file(path):
+            with suppress(OSError, ValueError):  # decoding gives the reason
+                file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    os.posix_fadvise(file, 0, READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(file)
 
 
 def check_node_sees(batch: Sequence[ClipFile]) -> None:

@@ -11,7 +11,7 @@ import polars as pl
 
 from solomix.audio.decode import DecodeError, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
-from solomix.corpus.batches import ClipFile, map_files
+from solomix.corpus.batches import ClipFile, map_files, read_ahead
 from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
 from solomix.curation.score import SCORING_VERSION, Score, score_stream, verdict_of
@@ -94,6 +94,7 @@ def _score_batch(batch: Sequence[ClipFile], detector: Path | None, scorer: str) 
             f"The detector {detector or 'in the package'} is not the one that this command began with. "
             "Give every machine the same one, then run the command again."
         )
+    read_ahead(batch)
     model, scores = load_detector(detector), []
     for _, path, start_s, end_s in batch:
         try:
