@@ -18,7 +18,7 @@ READ_AHEAD_BYTES = 1 << 21
 BATCH_BYTES = 48_000_000
 OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny files is not endless
 MANY_CLIPS = 5_000  # from here there is work enough to share, so a batch takes more tiny files
-MOST_BATCHES_FOR_THREADS = 24  # processes scale further, but take a second to start
+MOST_BATCHES_FOR_THREADS, MOST_CLIPS_FOR_THREADS = 24, 1_200  # processes scale further, but are slow to start
 
 ClipFile = tuple[str, str, float | None, float | None]  # stamp, path, start_s, end_s
 
@@ -38,7 +38,7 @@ def map_files(
     With `threads`, a short job starts no processes.
     """
     batches, path_of = FileBatches(files, most_clips), itemgetter(1)
-    threads = threads and len(batches) <= MOST_BATCHES_FOR_THREADS
+    threads = threads and len(batches) <= MOST_BATCHES_FOR_THREADS and files.height <= MOST_CLIPS_FOR_THREADS
     return engine.map(
         work,
         batches,
