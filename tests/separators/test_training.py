@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +89,7 @@ def test_tensorboard_gets_scores_and_audio(trained):
     ],
 )
 def test_a_stopped_run_resumes_exactly(
-    train, tmp_path, monkeypatch, caplog, word_encoder, model, size, settings
+    train, tmp_path, monkeypatch, caplog, request, word_encoder, model, size, settings
 ):
     settings |= {"steps": 5, "validate_every": 2, "batch_size": 2, "validation_mixtures": 2}
     whole, loss = train(tmp_path / "whole", model, size, **settings), SeparatorTask.loss
@@ -98,6 +99,9 @@ def test_a_stopped_run_resumes_exactly(
             signal.raise_signal(signal.SIGINT)
         return loss(task, network, batch)
 
+    # A background job starts with Ctrl-C ignored.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(SeparatorTask, "loss", interrupted)
         train(tmp_path / "resumed", model, size, **settings)
