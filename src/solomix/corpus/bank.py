@@ -100,15 +100,16 @@ def open_bank(
     files = stamped(clips, name="path")
     with _in_turn(home):
         folder, index = _current(home, rate_hz)
+        stored = _index(folder)
         # A file that would not decode may since have been made readable.
         index = index.filter(pl.col("problem").is_null() | (pl.col("problem") == "is silent"))
         missing = files.join(index, on="stamp", how="anti").unique("stamp", maintain_order=True)
         if missing.height:
             engine = workers if isinstance(workers, Engine) else LocalEngine(workers)
-            _index(folder).extend(_appended(folder, index, missing, rate_hz, engine))
-        if _index(folder).parts.exists():
-            index = _index(folder).read().unique("stamp", keep="last", maintain_order=True)
-            _index(folder).replace(index)
+            stored.extend(_appended(folder, index, missing, rate_hz, engine))
+        if stored.parts.exists():
+            index = stored.read().unique("stamp", keep="last", maintain_order=True)
+            stored.replace(index)
         found = files.join(index, on="stamp", maintain_order="left")
         usable = found["problem"].is_null()
         _report(found.filter(~usable), found.height, home / "left-out.parquet")

@@ -15,6 +15,7 @@ from solomix.engine.devices import is_cuda, using_device
 from solomix.engine.local import Item, Result
 from solomix.engine.progress import log, progress_bar
 from solomix.errors import SolomixError, needs_extra
+from solomix.wording import counted
 
 with needs_extra("ray", "--engine ray"):
     import ray
@@ -85,7 +86,7 @@ class RayEngine:
         logger.setLevel(logging.CRITICAL)
         resources, nodes = ray.cluster_resources(), sum(node["Alive"] for node in ray.nodes())
         cpus, gpus = resources.get("CPU", 0), resources.get("GPU", 0)
-        log.info(f"Ray has {cpus:g} CPUs and {gpus:g} GPUs on {nodes} node{'s' * (nodes != 1)}.")
+        log.info(f"Ray has {cpus:g} CPUs and {gpus:g} GPUs on {counted(nodes, 'node')}.")
         if is_cuda(self.device) and not gpus:
             raise SolomixError("This Ray has no GPU. Add a node that has one, or leave out --device cuda.")
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}  # any other node may be lost
