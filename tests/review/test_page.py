@@ -29,6 +29,18 @@ def expect_text(page, **texts):
         expect(page.locator("#" + name.replace("_", "-"))).to_contain_text(text)
 
 
+def answer(page, held):
+    """Let the first held request through, once the page has made it."""
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+
+
+def play_to_the_parts_end(page):
+    player = page.locator("#player")
+    player.dispatch_event("click", {"clientX": player.bounding_box()["x"] + 10_000})
+
+
 def drag(page, from_s, to_s, meanwhile=lambda: None):
     """Along the segments' lane of a 4 s clip."""
     box = page.locator("#segments").bounding_box()
@@ -145,9 +157,7 @@ def test_two_tabs_and_a_slow_save_lose_nothing(browser, run):
         drag(one, 1, 2)
 
         def finish_the_first_save():
-            while not held:
-                one.wait_for_timeout(10)
-            held[0].continue_()
+            answer(one, held)
             expect_text(one, last="with 1 segment")
 
         drag(one, 2.5, 3.5, finish_the_first_save)
@@ -166,12 +176,37 @@ def test_two_tabs_and_a_slow_save_lose_nothing(browser, run):
     assert pl.read_parquet(run / "segments.parquet").filter("reviewed").height == 1
 
 
+def test_the_place_in_the_queue_is_that_of_the_clip_on_the_stage(browser, run):
+    with serving("review", run) as server, open_page(browser, server.link) as page:
+        listings, sounds = [], []
+        page.route("**/api/briefs?*", lambda route: listings.append(route))
+        page.route("**/api/clips/3/*", lambda route: sounds.append(route))  # rain/d.wav, the second
+        page.reload()
+        expect_text(page, clip_id="dog/b.wav")
+        press(page, "j")
+        answer(page, listings)
+        expect(page.locator("#queue [aria-current=true]")).to_contain_text("b.wav")
+        expect_text(page, clip_id="dog/b.wav", position="Clip 1 of 5")
+        answer(page, sounds)
+        expect_text(page, position="Clip 2 of 5")
+        assert page.inner_text("#clip-id") == "rain/d.wav"
+
+
+def test_a_clip_that_ends_during_a_slow_save_still_takes_a_key(browser, run):
+    with serving("review", run) as server, open_page(browser, server.link) as page:
+        saves = []
+        page.route("**/api/decisions", lambda route: saves.append(route), times=1)
+        press(page, "s")
+        expect_text(page, clip_id="rain/d.wav")
+        play_to_the_parts_end(page)
+        expect_text(page, time="4.0 s of", play="Play")
+        page.keyboard.press("m")
+        answer(page, saves)
+        expect_text(page, last="rain/d.wav: saved as multi")
+
+
 def test_a_long_recording_plays_on_but_not_while_a_label_is_typed(browser, corpus, tmp_path):
     run = solomix.curate(save(tmp_path / "long.wav", tone(500, 70, peak=0.2)), tmp_path / "run", workers=1)
-
-    def play_to_the_parts_end():
-        player = page.locator("#player")
-        player.dispatch_event("click", {"clientX": player.bounding_box()["x"] + 10_000})
 
     with serving("review", run.folder) as server, open_page(browser, server.link) as page:
         page.get_by_label("Play each clip at once").uncheck()
@@ -180,10 +215,10 @@ def test_a_long_recording_plays_on_but_not_while_a_label_is_typed(browser, corpu
         page.get_by_label("Play each clip at once").check()
         press(page, "l")
         page.keyboard.type("hum")
-        play_to_the_parts_end()
+        play_to_the_parts_end(page)
         expect_text(page, time="23.3 s of", play="Play")
         page.keyboard.type("s")
         press(page, "Enter")
         expect_text(page, segments="hums", last="with 1 segment", parts="Part 1 of 3")
-        play_to_the_parts_end()
+        play_to_the_parts_end(page)
         expect(page.locator("#parts")).not_to_contain_text("Part 1")

@@ -43,6 +43,10 @@ function held(cache, key, make) {
 
 const clipAt = (row) => held(clips, row, () => request(`api/clips/${row}`));
 const mediaOf = ({ row, digest }, which) => held(media, `${row}/${which}/${digest}`, () => prepare(`api/clips/${row}/${which}`));
+const fetchPart = (of, which) => mediaOf(of, which).then(
+  (sound) => ({ which, sound, problem: "" }),
+  ({ message }) => ({ which, sound: null, problem: message }),
+);
 
 async function loadQueue() {
   const { order, label, verdict, shown } = filters;
@@ -54,20 +58,22 @@ async function loadQueue() {
     else if (filter.value) query.set(filter.name, filter === label ? filter.value.slice(1) : filter.value);
   }
   history.replaceState(null, "", `?${query}`);
-  queue = await request(`api/queue?${query}`);
+  const rows = await request(`api/queue?${query}`);
   for (const cache of [briefs, clips]) cache.clear(); // another tab may have decided since
+  await goTo(0, rows);
   isSampling = wantsSample;
-  drawn = new Set(isSampling ? queue : []);
-  await goTo(0);
+  drawn = new Set(isSampling ? rows : []);
   showProgress(isSampling);
 }
 
-async function goTo(wanted) {
-  const next = Math.min(Math.max(wanted, 0), queue.length);
-  const found = next < queue.length ? await clipAt(queue[next]) : null;
-  [position, clip] = [next, found];
+/** Nothing changes until all is fetched, so that the queue never points at one clip while the stage shows another. */
+async function goTo(wanted, rows = queue) {
   player.pause();
-  if (clip) await showPart(clip.first_part, autoplay.checked);
+  const next = Math.min(Math.max(wanted, 0), rows.length);
+  const found = next < rows.length ? await clipAt(rows[next]) : null;
+  const firstPart = found && await fetchPart(found, found.first_part);
+  [queue, position, clip] = [rows, next, found];
+  if (clip) showPart(firstPart, autoplay.checked);
   byId("stage").hidden = !clip;
   byId("finished").hidden = Boolean(clip);
   byId("finished").firstElementChild.textContent = queue.length ? "That was the last clip" : "No clips are left here";
@@ -75,14 +81,8 @@ async function goTo(wanted) {
   fetchAhead();
 }
 
-async function showPart(which, plays) {
-  let problem = "";
-  try {
-    player.show(await mediaOf(clip, which));
-  } catch (error) {
-    player.show(null);
-    problem = error.message;
-  }
+function showPart({ which, sound, problem }, plays) {
+  player.show(sound);
   [part, isHeard] = [which, !problem];
   Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
   drawClip();
@@ -215,16 +215,18 @@ async function undo() {
     drawClip();
     drawQueue();
   } else {
-    if (!queue.includes(undone.row)) queue.splice(position, 0, undone.row);
-    await goTo(queue.indexOf(undone.row));
+    const rows = queue.includes(undone.row) ? queue : [...queue.slice(0, position), undone.row, ...queue.slice(position)];
+    await goTo(rows.indexOf(undone.row), rows);
   }
   showProgress(isSampling);
 }
 
 const step = (by) => act(() => goTo(position + by));
+const hasPart = (by) => clip && part + by >= 0 && part + by < clip.parts;
 const stepPart = (by) => act(async () => {
-  if (!clip || part + by < 0 || part + by >= clip.parts) return;
-  await showPart(part + by, player.isPlaying || player.hasEnded);
+  if (!hasPart(by)) return;
+  const plays = player.isPlaying || player.hasEnded;
+  showPart(await fetchPart(clip, part + by), plays);
   fetchAhead();
 });
 const whenHeard = (action) => (event) => !turning && clip && isHeard && action(event);
@@ -282,7 +284,7 @@ autoplay.onchange = () => {
 };
 player.addEventListener("change", drawTransport);
 // Turning the page under a half-typed label would make keys of its other letters.
-player.addEventListener("ended", () => autoplay.checked && !turning && !timeline.isEditing && stepPart(1));
+player.addEventListener("ended", () => autoplay.checked && hasPart(1) && !turning && !timeline.isEditing && stepPart(1));
 
 for (const [name, value] of new URLSearchParams(location.search)) {
   const filter = filters.namedItem(name);
