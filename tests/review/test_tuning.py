@@ -16,7 +16,7 @@ import solomix
 from solomix import SolomixError
 from solomix.audio.synthesis import synthesise
 from solomix.cli.main import app
-from solomix.curation.tuning import Examples, _best_head, fit_head
+from solomix.curation.tuning import Examples, _best_head, _hear, _scores_with, fit_head
 from solomix.models import detector
 
 
@@ -80,6 +80,23 @@ def test_a_held_out_score_owes_nothing_to_its_own_recordings_labels(labelled, tu
     flipped = solomix.tune(tmp_path / "run", tmp_path / "model", detector=tuning.folder, workers=1).scores
     assert flipped.filter(is_flipped)["after"].equals(scores.filter(is_flipped)["after"])
     assert not flipped["after"].equals(scores["after"])
+
+
+def test_a_held_out_score_is_what_curate_would_give_for_short_and_long_clips(tmp_path):
+    engine, siren = (
+        np.resize(synthesise(name, np.random.default_rng(0)), 40 * RATE) for name in ("engine", "siren")
+    )
+    sounds = {"short.wav": siren[:RATE], "long.wav": np.concatenate([siren, siren + engine])}
+    paths = [str(save(tmp_path / name, 0.05 * audio / audio.std())) for name, audio in sounds.items()]
+    clips, base = pl.DataFrame({"path": paths, "start_s": None, "end_s": None}), detector.tunable_base(None)
+    windows = _hear(clips, base, [None, None], "", 1)
+    upside_down = detector.Head(-1.0, 0.3, np.zeros(len(windows[0].summary)))  # so another window decides
+    detector.save_tuned(tmp_path / "model", base, upside_down, {})
+    expected = [solomix.detect(path, detector=tmp_path / "model").p_single for path in paths]
+    assert _scores_with(clips, windows, base, [upside_down] * 2, 1).to_list() == pytest.approx(
+        expected, abs=1e-6
+    )
+    assert expected[1] != pytest.approx(upside_down(*windows[1][:2]), abs=0.01)
 
 
 def test_the_model_stands_alone_and_curate_uses_it(labelled, tuning, tmp_path, monkeypatch):

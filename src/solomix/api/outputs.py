@@ -7,7 +7,7 @@ from pathlib import Path
 from solomix.corpus.readers.files import list_audio
 from solomix.corpus.readers.packs import read_packs
 from solomix.errors import SolomixError
-from solomix.store.folders import full_path
+from solomix.store.folders import check_not_a_file, full_path
 from solomix.store.locations import Location, locate
 from solomix.store.tables import TableFormat
 from solomix.web import REPORT_FILE
@@ -16,8 +16,7 @@ from solomix.web import REPORT_FILE
 def own_folder(out: str | Path, mark: str) -> Path:
     """A folder that is new, or empty but for hidden files, or has the file `mark` that this command left."""
     folder = full_path(out)
-    if folder.is_file():
-        raise SolomixError(f"{folder} is a file, but the output is a folder. Choose another --out.")
+    check_not_a_file(folder)
     if not (folder / mark).exists() and any(folder.glob("[!.]*")):
         raise SolomixError(f"{folder} is not empty and is not from this command. Choose another --out.")
     return folder

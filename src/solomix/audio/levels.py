@@ -57,11 +57,3 @@ def sounding_span(audio: np.ndarray) -> slice:
 def runs(flags: np.ndarray) -> np.ndarray:
     """(runs, 2): the start and end index of each stretch of True."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-
-
-def loudness_lufs(audio: np.ndarray, rate_hz: int) -> float:
-    """Integrated loudness by ITU-R BS.1770. A sound shorter than its 400 ms gate is followed by silence."""
-    import pyloudnorm
-
-    padded = np.pad(audio.astype(np.float64), (0, max(0, rate_hz // 2 - len(audio))))
-    return float(pyloudnorm.Meter(rate_hz).integrated_loudness(padded))

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.stamps import file_stamp
+from solomix.corpus.stamps import file_stamp, size_in
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, Result
 from solomix.errors import SolomixError
@@ -87,7 +87,7 @@ def read_ahead(batch: Sequence[ClipFile]) -> None:
 def check_node_sees(batch: Sequence[ClipFile]) -> None:
     """A node without the corpus would call every clip unreadable. Sizes alone count, so copies pass."""
     for stamp, path, _, _ in {batch[0], batch[-1]}:
-        if file_stamp(path).partition("|")[0] != stamp.partition("|")[0]:
+        if size_in(file_stamp(path)) != size_in(stamp):
             raise SolomixError(
                 f"{path} is missing or different there. Every node must find the audio at the same path or "
                 "URL: use a shared disk, or give each node the storage's credentials."

@@ -41,6 +41,11 @@ def file_stamp(path: str) -> str:
     return _stamp(path, file_state, file_state)
 
 
+def size_in(stamp: str) -> str:
+    """The part of a stamp that a copy of the file shares."""
+    return stamp.partition("|")[0]
+
+
 def listed_state(location: str) -> FileState:
     if not is_url(location):
         return file_state(location)

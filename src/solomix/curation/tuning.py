@@ -28,6 +28,7 @@ WEIGHT_SPREADS = (0.0, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32)
 class Heard(NamedTuple):
     p_single: float
     summary: np.ndarray
+    is_only_window: bool = False
 
 
 class _Listener:
@@ -55,14 +56,29 @@ def tuned_head(clips: pl.DataFrame, base: OnnxDetector, workers: int | None) -> 
     if lost := clips.filter(is_lost)["path"].to_list():
         log.warning(f"{len(lost):,} of the labelled clips cannot be read, and are left out: {some_of(lost)}.")
         _check_enough(clips := clips.filter(~is_lost))
-    before, summaries = (np.array(column, np.float64) for column in zip(*filter(None, heard), strict=True))
+    windows = list(filter(None, heard))
+    before, summaries, _ = (np.array(column, np.float64) for column in zip(*windows, strict=True))
     examples = Examples(logit(before), summaries, clips["is_single"].to_numpy(), _folds(clips))
     heads = {fold: _best_head(examples.where(examples.folds != fold)) for fold in np.unique(examples.folds)}
-    # Scored as `curate` would, since in a long recording another window may now be the least single.
-    again = _hear(clips, base, [heads[fold] for fold in examples.folds], "Scoring held-out clips", workers)
-    after = pl.Series([each.p_single if each else None for each in again], dtype=pl.Float64)
+    after = _scores_with(clips, windows, base, [heads[fold] for fold in examples.folds], workers)
     scores = clips.with_columns(before=before, after=after, fold=examples.folds)
     return _best_head(examples), scores.drop_nulls("after")
+
+
+def _scores_with(
+    clips: pl.DataFrame,
+    windows: Sequence[Heard],
+    base: OnnxDetector,
+    heads: Sequence[Head],
+    workers: int | None,
+) -> pl.Series:
+    """As `curate` would give. A long recording is heard again: another window may now be the least single."""
+    scores: list[float | None] = [head(*window[:2]) for head, window in zip(heads, windows, strict=True)]
+    long = [row for row, window in enumerate(windows) if not window.is_only_window]
+    again = _hear(clips[long], base, [heads[row] for row in long], "Scoring held-out clips", workers)
+    for row, window in zip(long, again, strict=True):
+        scores[row] = window.p_single if window else None
+    return pl.Series(scores, dtype=pl.Float64)
 
 
 class Examples(NamedTuple):
@@ -146,7 +162,8 @@ def _hear(
             return None
         if p_single is None:
             return None
-        return min(listener.heard, key=lambda each: abs(each.p_single - p_single))
+        window = min(listener.heard, key=lambda each: abs(each.p_single - p_single))
+        return window._replace(is_only_window=len(listener.heard) == 1)
 
     jobs = list(zip(heads, clips["path"], clips["start_s"], clips["end_s"], strict=True))
     batches = map_batches(

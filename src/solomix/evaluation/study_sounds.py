@@ -7,6 +7,7 @@ import numpy as np
 
 from solomix.audio import levels
 from solomix.audio.encode import write_wav
+from solomix.audio.loudness import gated_lufs, weighted_powers
 from solomix.engine.progress import log, progress_bar
 from solomix.evaluation.study_items import Item, cut_alike
 from solomix.evaluation.study_picking import Picker
@@ -59,10 +60,11 @@ def matched(sounds: Sequence[np.ndarray], rate_hz: int) -> list[np.ndarray]:
 
 def _at_loudness(sound: np.ndarray, rate_hz: int) -> np.ndarray:
     sound = sound / levels.peak(sound)
+    powers, gain = weighted_powers(sound, rate_hz), 1.0
     for _ in range(2):  # the meter's gate is at a fixed level, so a gain can change what it counts
-        if np.isfinite(lufs := levels.loudness_lufs(sound, rate_hz)):
-            sound = sound * 10 ** ((LOUDNESS_LUFS - lufs) / 20)
-    return sound
+        if np.isfinite(lufs := gated_lufs(powers * gain**2)):
+            gain *= 10 ** ((LOUDNESS_LUFS - lufs) / 20)
+    return sound * gain
 
 
 def _heard(system: System, item: Item, original: np.ndarray, picker: Picker, rate_hz: int) -> np.ndarray:

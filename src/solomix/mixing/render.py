@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solomix.audio import levels
+from solomix.audio.loudness import loudness_lufs
 from solomix.corpus.bank import Bank
 from solomix.errors import SolomixError
 from solomix.mixing.recipe import Recipe, Stem
@@ -119,7 +120,7 @@ def _loudness(stem: Stem, audio: np.ndarray, gain: float, recipe: Recipe) -> flo
     """As a power before the gain. 0 if all of the stem is under the gate."""
     placed = np.empty(recipe.num_samples, np.float32)
     _place(placed, audio, stem.onset_sample, gain)
-    return 10 ** (levels.loudness_lufs(placed, recipe.rate_hz) / 10) / gain**2
+    return 10 ** (loudness_lufs(placed, recipe.rate_hz) / 10) / gain**2
 
 
 def _gains(powers: list[float], excerpts: list[Excerpt], recipe: Recipe, size: int) -> list[float]:

@@ -17,11 +17,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(path)
-    finally:
+    except BaseException:
         if draft.is_dir():
             shutil.rmtree(draft)
         else:
             draft.unlink(missing_ok=True)
+        raise
 
 
 def draft_beside(path: Path) -> Path:

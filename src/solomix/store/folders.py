@@ -32,11 +32,15 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def check_not_a_file(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise SolomixError(f"{folder} is a file, but the output is a folder. Choose another --out.")
+
+
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Create `folder` and hold it. The system frees the lock if the process dies."""
-    if folder.exists() and not folder.is_dir():
-        raise SolomixError(f"{folder} is a file, but the output is a folder. Choose another path.")
+    check_not_a_file(folder)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock")
     try:

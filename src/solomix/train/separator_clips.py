@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from solomix.corpus.splits import assign_splits
-from solomix.corpus.stamps import file_stamps
+from solomix.corpus.stamps import file_stamps, size_in
 from solomix.errors import SolomixError
 from solomix.mixing.cast import descriptions_of
 from solomix.mixing.mixer import read_clips
@@ -65,6 +65,6 @@ def separator_clips(
 
 def clips_digest(clips: pl.DataFrame) -> str:
     """Changes with the clips, their descriptions or their files' sizes, but not when the corpus moves."""
-    sizes = [stamp.partition("|")[0] for stamp in file_stamps(clips["path"])]
+    sizes = list(map(size_in, file_stamps(clips["path"])))
     rows = clips.select("clip_id", "start_s", "end_s", "label", "captions", "is_validation").rows()
     return hashlib.sha256(repr((rows, sizes)).encode()).hexdigest()[:16]

@@ -8,7 +8,7 @@ import soxr
 
 from solomix.audio.decode import DecodeError, read_audio
 from solomix.audio.spectrogram import RATE_HZ
-from solomix.corpus.stamps import file_stamp
+from solomix.corpus.stamps import file_stamp, size_in
 from solomix.curation.review import Review
 from solomix.errors import SolomixError
 from solomix.models.detector_input import FRAME_S
@@ -52,9 +52,8 @@ def part_media(review: Review, row: int, part: int) -> tuple[np.ndarray, bytes]:
         raise SolomixError(f"{clip['clip_id']} has no part {part}. Reload the page.")
     start_s = clip["offset_s"] + part * part_s
     audio = read_audio(clip["path"], PLAYED_RATE_HZ, start_s, start_s + part_s)
-    # A file of another size may go on past what is played here. A stamp starts with the size.
-    size = file_stamp(clip["path"]).partition("|")[0]
-    if not len(audio) or not (clip["stamp"] or "").startswith(f"{size}|"):
+    # A file of another size may go on past what is played here.
+    if not len(audio) or size_in(file_stamp(clip["path"])) != size_in(clip["stamp"] or ""):
         raise DecodeError(clip["path"], "has changed since it was scored; run `solomix curate` again")
     # The hush between a long recording's sounds must not be turned up into one.
     audio *= min(listening_gain(audio), MAX_PART_GAIN if parts > 1 else math.inf)

@@ -1,0 +1,51 @@
+"""Integrated loudness by ITU-R BS.1770, for mono audio at any rate."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import scipy  # which imports scipy.fft on first use
+
+from solomix.audio.levels import block_powers
+
+STEPS_PER_S, STEPS_PER_BLOCK = 10, 4
+OFFSET_DB = -0.691
+ABSOLUTE_GATE_LUFS, RELATIVE_GATE_DB = -70.0, -10.0
+RINGING_S = 0.25  # the filters' tails must not wrap around to the start
+
+# The standard gives its two filters at 48 kHz only. These analogue ones turn into them at that rate.
+SHELF_HZ, SHELF_Q, SHELF_GAIN, SHELF_MIDDLE_GAIN = 1681.97445, 0.70717524, 1.58486470, 1.25872093
+HIGH_PASS_HZ, HIGH_PASS_Q, HIGH_PASS_GAIN = 38.135471, 0.50032704, 1.00499490
+
+
+def loudness_lufs(audio: np.ndarray, rate_hz: int) -> float:
+    """Minus infinity if all of it is under the gate."""
+    return gated_lufs(weighted_powers(audio, rate_hz))
+
+
+def weighted_powers(audio: np.ndarray, rate_hz: int) -> np.ndarray:
+    """The K-weighted power of 400 ms blocks, 100 ms apart. Silence fills up the last."""
+    step = round(rate_hz / STEPS_PER_S)
+    num_samples = step * max(STEPS_PER_BLOCK, -(-len(audio) // step))
+    size = scipy.fft.next_fast_len(num_samples + round(RINGING_S * rate_hz), real=True)
+    spectrum = scipy.fft.rfft(audio.astype(np.float32, copy=False), size) * _k_weighting(size, rate_hz)
+    steps = block_powers(scipy.fft.irfft(spectrum, size)[:num_samples], step)
+    return np.convolve(steps, np.full(STEPS_PER_BLOCK, 1 / STEPS_PER_BLOCK), "valid")
+
+
+def gated_lufs(powers: np.ndarray) -> float:
+    """Of `weighted_powers`, which a gain only scales."""
+    audible = powers[powers > 10 ** ((ABSOLUTE_GATE_LUFS - OFFSET_DB) / 10)]
+    if not len(audible):
+        return -math.inf
+    counted = audible[audible > audible.mean() * 10 ** (RELATIVE_GATE_DB / 10)]
+    return OFFSET_DB + 10 * math.log10(counted.mean())
+
+
+@lru_cache(maxsize=2)
+def _k_weighting(size: int, rate_hz: int) -> np.ndarray:
+    warped = 1j * np.tan(np.pi * np.fft.rfftfreq(size))  # the bilinear transform
+    s = warped / math.tan(math.pi * SHELF_HZ / rate_hz)
+    shelf = (SHELF_GAIN * s * s + SHELF_MIDDLE_GAIN * s / SHELF_Q + 1) / (s * s + s / SHELF_Q + 1)
+    s = warped / math.tan(math.pi * HIGH_PASS_HZ / rate_hz)
+    return (shelf * HIGH_PASS_GAIN * s * s / (s * s + s / HIGH_PASS_Q + 1)).astype(np.complex64)
