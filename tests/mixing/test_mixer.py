@@ -308,7 +308,7 @@ def test_a_tiny_clip_and_stray_files_do_not_stop_mixing(tmp_path, caplog):
     [
         ({}, "No audio files"),
         ({"dog/1.wav": 1, "dog/2.wav": 1}, "1 class.*--allow-same-label"),
-        ({"dog/1.wav": 0, "rain/2.wav": 0}, "None of the 2 clips holds sound"),
+        ({"dog/1.wav": 0, "rain/2.wav": 0}, "no sound in the 2 clips"),
         ({"dog/1.wav": 1, "rain/2.wav": 0}, "1 recording"),
         ({"Dog/1.wav": 1, "Bark/2.wav": 1}, "too few clips that differ"),
         ({"12345.wav": 1, "67890.wav": 1}, "'12345'.*manifest.*--judge.*--strategy random"),

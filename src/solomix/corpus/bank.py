@@ -29,6 +29,7 @@ from solomix.store.folders import cache_folder
 from solomix.store.locations import full_location
 from solomix.store.resumable import ResumableTable
 from solomix.store.tables import TableFormat
+from solomix.wording import counted
 
 INDEX = TableFormat("bank index", 1)
 INDEX_SCHEMA = pl.Schema(
@@ -220,7 +221,7 @@ def _report(problems: pl.DataFrame, total: int, listing: Path) -> None:
     lines = "".join(f"\n  {path} {why}" for path, why in problems.select("path", "problem").head(5).rows())
     if problems.height == total:
         raise SolomixError(
-            f"None of the {total:,} clips holds sound. Give a source with audible clips.{lines}"
+            f"There is no sound in the {counted(total, 'clip')}. Give a source with audible clips.{lines}"
         )
     if problems.height > 5:
         TableFormat("left-out clips", 1).write(listing, problems.select("clip_id", "path", "problem"))

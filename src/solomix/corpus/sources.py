@@ -31,6 +31,7 @@ from solomix.store.locations import Location, as_table_path, locate
 from solomix.store.members import is_parquet
 from solomix.store.remote import listings
 from solomix.store.user_tables import TABLE_SUFFIXES
+from solomix.wording import counted
 
 Sources = str | Path | Iterable[str | Path]
 
@@ -126,8 +127,8 @@ def _locate_files(clips: pl.DataFrame, source: Location, keep_absent: bool) -> p
         )
     if missing and not keep_absent:
         log.warning(
-            f"{source}: the files of {len(missing):,} of {len(clips):,} clips are missing, and will count as "
-            f"unreadable: {some_of(missing)}."
+            f"{source}: the audio of {len(missing):,} of {counted(len(clips), 'clip')} is missing, and will "
+            f"count as unreadable: {some_of(missing)}."
         )
     return clips.with_columns(located.fill_null(clips["path"]))
 

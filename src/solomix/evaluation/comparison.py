@@ -79,9 +79,9 @@ class Comparison:
         settings, differences = self.settings, self.differences
         clear = differences.filter((pl.col("low") > 0) | (pl.col("high") < 0)).height
         notes = [
-            f"Each arm trained for {settings['steps']:,} steps with {counted(len(settings['seeds']), 'seed')}"
-            f", and was scored on the same {settings['count']:,} mixtures of {settings['test_clips']:,} "
-            "held-out clips.",
+            f"Each arm trained for {counted(settings['steps'], 'step')} with "
+            f"{counted(len(settings['seeds']), 'seed')}, and was scored on the same "
+            f"{counted(settings['count'], 'mixture')} of {settings['test_clips']:,} held-out clips.",
             f"The 95% intervals allow for seeds and for recordings. {clear} of the {differences.height} "
             "differences have an interval that leaves out 0; chance alone does that to up to one in twenty.",
         ]

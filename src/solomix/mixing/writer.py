@@ -23,6 +23,7 @@ from solomix.store.atomic import draft_beside, remove_drafts
 from solomix.store.folders import full_path
 from solomix.store.locations import full_location
 from solomix.store.resumable import ResumableTable
+from solomix.wording import counted
 
 # Columns of the clip table that each mixture repeats for its stems, so that a set stands on its own.
 PROVENANCE = {
@@ -64,7 +65,7 @@ class MixtureSet:
         return cls(path.parent, MIXTURES.read(path), MIXTURES.settings(path))
 
     def __repr__(self) -> str:
-        return f"MixtureSet({str(self.folder)!r}, {self.table.height:,} mixtures)"
+        return f"MixtureSet({str(self.folder)!r}, {counted(self.table.height, 'mixture')})"
 
 
 def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:

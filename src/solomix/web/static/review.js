@@ -1,7 +1,7 @@
 // The review page: a queue of clips, the one on the stage, and the keys that decide it.
 import { bindKeys, element, request, showFailure } from "./common.js";
 import { Player, prepare } from "./review_player.js";
-import { count, showProgress } from "./review_progress.js";
+import { count, counted, showProgress } from "./review_progress.js";
 import { Timeline, clock } from "./review_timeline.js";
 
 const AHEAD = 3, LISTED_BEFORE = 3, LISTED = 14, MAX_HELD = 16, SEEK_S = 1;
@@ -203,7 +203,7 @@ function amend(which, verdict, segments, news) {
 }
 
 function saveSegments(which, segments) {
-  amend(which, "multi", segments, `saved as multi, with ${segments.length} segment${segments.length === 1 ? "" : "s"}`);
+  amend(which, "multi", segments, `saved as multi, with ${counted(segments.length, "segment")}`);
 }
 
 async function undo() {

@@ -4,6 +4,7 @@ import { element, request } from "./common.js";
 const byId = (id) => document.getElementById(id);
 const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const LULL_MS = 200;
 let latest = 0, timer = 0;
 
@@ -20,7 +21,7 @@ async function drawProgress(isSampling) {
   if (!progress || asked !== latest) return;
   const { counts, clips, curve, threshold, kept, waiting } = progress;
   byId("reviewed").textContent = count(Object.values(counts).reduce((sum, each) => sum + each, 0));
-  byId("total").textContent = `of ${count(clips)} clips`;
+  byId("total").textContent = `of ${counted(clips, "clip")}`;
   byId("counts").replaceChildren(...["single", "multi", "unsure"].flatMap((className, index) => [
     index ? " · " : "", element("span", { className }, `${count(counts[className] ?? 0)} ${className}`),
   ]));
@@ -45,11 +46,11 @@ async function drawProgress(isSampling) {
 function basis(now, { kept, threshold }) {
   if (!kept) return `It keeps no clip at the threshold of ${threshold}.`;
   if (!now) {
-    return `How many of the ${count(kept)} clips that it keeps are truly single? Only a random sample can tell. ` +
+    return `How many of the ${counted(kept, "clip")} that it keeps are truly single? Only a random sample can tell. ` +
       "About 100 clips give the answer to within 10 points.";
   }
   const unsure = now.unsure ? ` The ${count(now.unsure)} unsure count against it.` : "";
-  if (now.sampled === kept) return `You marked ${count(now.single)} of the ${count(kept)} kept clips single.${unsure}`;
+  if (now.sampled === kept) return `You marked ${count(now.single)} of the ${counted(kept, "kept clip")} single.${unsure}`;
   return `You marked ${count(now.single)} of ${count(now.sampled)} single, drawn at random from the ` +
     `${count(kept)} kept.${unsure} The range is a 95% interval.`;
 }
@@ -66,7 +67,7 @@ function advice({ offer, threshold, curve }) {
   }
   return [
     "Stop the review and curate again with ", element("code", {}, `--threshold ${offer.threshold}`),
-    `. That keeps ${count(offer.kept)} clips, at ${figures}.`,
+    `. That keeps ${counted(offer.kept, "clip")}, at ${figures}.`,
   ];
 }
 
