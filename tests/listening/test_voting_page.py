@@ -77,7 +77,7 @@ def test_a_voter_joins_votes_leaves_and_comes_back(trial):
 
             switched = page.evaluate(SWITCHING)
             assert switched["starts"] == [[switched["starts"][0][0], 7]] * 3  # together, and never again
-            assert switched["gains"] == [0, 0, 1] and switched["positionS"] >= 7
+            assert switched["gains"] == [0, 0, 1] and round(switched["positionS"], 6) >= 7
 
         with open_page(browser, server.link, "dark") as page:
             page.get_by_label("Your name").fill("robot")

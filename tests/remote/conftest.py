@@ -51,9 +51,9 @@ def weed_command(folder):
 class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, port):
+    def __init__(self):
         super().__init__(("127.0.0.1", 0), Forward)
-        self.target, self.requests, self.cut = ("127.0.0.1", port), [], None
+        self.target, self.requests, self.cut = None, [], None
 
     def handle_error(self, request, client_address):
         pass
@@ -103,21 +103,19 @@ def weed(tmp_path_factory):
         yield None
         return
     folder = tmp_path_factory.mktemp("seaweed")
-    command, port = weed_command(folder)
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
-    ):
-        yield process, port, folder
-        process.kill()
+    with Relay() as relay, (folder / "log").open("w") as log:  # first, so that it takes none of weed's ports
+        command, port = weed_command(folder)
+        relay.target = "127.0.0.1", port
+        with subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process:
+            yield process, port, folder, relay
+            process.kill()
 
 
 @pytest.fixture(scope="package")
 def server(weed):
-    process, port, folder = weed or pytest.skip("SeaweedFS's `weed` is not on the PATH")
+    process, port, folder, relay = weed or pytest.skip("SeaweedFS's `weed` is not on the PATH")
     with ExitStack() as stack:
         patch = stack.enter_context(pytest.MonkeyPatch.context())
-        relay = stack.enter_context(Relay(port))
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         stack.callback(relay.shutdown)
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:

@@ -177,12 +177,11 @@ def test_two_tabs_and_a_slow_save_lose_nothing(browser, run):
 
 
 def test_the_place_in_the_queue_is_that_of_the_clip_on_the_stage(browser, run):
-    with serving("review", run) as server, open_page(browser, server.link) as page:
+    with serving("review", run) as server, open_page(browser, "about:blank") as page:
         listings, sounds = [], []
         page.route("**/api/briefs?*", lambda route: listings.append(route))
         page.route("**/api/clips/3/*", lambda route: sounds.append(route))  # rain/d.wav, the second
-        page.reload()
-        expect_text(page, clip_id="dog/b.wav")
+        page.goto(server.link)
         press(page, "j")
         answer(page, listings)
         expect(page.locator("#queue [aria-current=true]")).to_contain_text("b.wav")
@@ -190,6 +189,22 @@ def test_the_place_in_the_queue_is_that_of_the_clip_on_the_stage(browser, run):
         answer(page, sounds)
         expect_text(page, position="Clip 2 of 5")
         assert page.inner_text("#clip-id") == "rain/d.wav"
+
+
+def test_no_segment_is_lost_unseen_while_the_next_clip_loads(browser, run):
+    with serving("review", run) as server, open_page(browser, "about:blank") as page:
+        sounds = []
+        page.route("**/api/clips/3/*", lambda route: sounds.append(route))
+        page.goto(server.link)
+        press(page, "Escape")
+        drag(page, 1, 2, lambda: press(page, "j"))
+        expect(page.locator(".segment")).to_have_count(1)
+        drag(page, 2.5, 3.5)  # no new one can be started
+        assert page.locator(".segment").count() == 1
+        answer(page, sounds)
+        expect_text(
+            page, clip_id="rain/d.wav", failure="Not saved. dog/b.wav was changed as the page left it"
+        )
 
 
 def test_a_clip_that_ends_during_a_slow_save_still_takes_a_key(browser, run):

@@ -62,7 +62,7 @@ def test_a_command_that_is_killed_again_and_again_ends_as_an_unbroken_one(job, t
     while True:
         process = job(tmp_path / "out", workers=1)
         wait_for_a_new_part(process, tmp_path)
-        time.sleep(rng.uniform(0, 0.25))
+        time.sleep(rng.uniform(0, 0.25) if kills else 0)  # a quick machine must not finish before any
         if process.poll() is not None or kills == 4:
             break
         process.kill()

@@ -189,8 +189,9 @@ function amend(which, verdict, segments, news) {
   amending++;
   act(async () => {
     try {
+      if (clip?.row !== which.row) throw new Error(`Not saved. ${which.clip_id} was changed as the page left it. Go back to it.`);
       // A change that builds on one that failed is not saved either.
-      if (clip?.row === which.row && failedAmends === failedBefore) await save(clip, verdict, segments, news);
+      if (failedAmends === failedBefore) await save(clip, verdict, segments, news);
     } catch (error) {
       failedAmends++;
       throw error;
