@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from solomix.evaluation.intervals import mean_interval, mean_p_value
+from solomix.evaluation.intervals import bootstrap, mean_interval
 
 
 @pytest.mark.parametrize("count", [3, 5, 40, 900])
@@ -56,15 +56,15 @@ def test_the_p_value_agrees_with_the_interval():
     values, groupings = random.exponential(size=80), (np.arange(80) % 4, np.arange(80) // 4)
     found = mean_interval(values, *groupings)
     for end, outwards in ((found.low, -1e-9), (found.high, 1e-9)):
-        assert mean_p_value(values, *groupings, null=end + outwards) <= 0.05
-        assert mean_p_value(values, *groupings, null=end - outwards) > 0.05
+        assert bootstrap(values, *groupings).p_value(end + outwards) <= 0.05
+        assert bootstrap(values, *groupings).p_value(end - outwards) > 0.05
 
 
 def test_one_cluster_proves_nothing():
     assert mean_interval([1, 2, 3], ["a"] * 3, [0, 1, 2]) == (2, -math.inf, math.inf)
-    assert mean_p_value([1, 2, 3], ["a"] * 3) == 1
+    assert bootstrap([1, 2, 3], ["a"] * 3).p_value() == 1
     assert mean_interval([0, 0, 0]) == (0, 0, 0)
-    assert mean_p_value([0, 0, 0]) == 1
+    assert bootstrap([0, 0, 0]).p_value() == 1
 
 
 @pytest.mark.parametrize("arguments", [([],), ([1, math.nan],), ([1, 2], [0])])

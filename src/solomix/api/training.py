@@ -9,11 +9,11 @@ from typing import Any
 from solomix.corpus.sources import Sources, as_sources
 from solomix.engine.devices import best_device, using_device
 from solomix.errors import SolomixError, needs_extra
-from solomix.mixing.options import check_choice, checked_number
+from solomix.mixing.options import checked_number
 from solomix.store.folders import full_path
 from solomix.train.config_file import blamed_on, config_keys
 from solomix.train.paper_config import PaperConfig, read_paper_config
-from solomix.train.separator_config import LIMITS, MODELS, SIZES, NetworkError, early_config
+from solomix.train.separator_config import LIMITS, MODELS, NetworkError, early_config
 from solomix.train.stored_settings import check_same_steps
 
 SEPARATOR_DOCS = "docs/separators.md"
@@ -102,11 +102,13 @@ def train_separator(
     keys = {**(config or {}), **given}
     if isinstance(model, str) and model not in MODELS and ":" not in model:
         raise SolomixError(f"There is no model {model!r}. Use {', '.join(MODELS)} or package.module:factory.")
-    check_choice("size", size, SIZES)
     seed = checked_number("seed", seed, *LIMITS["seed"])
-    # A fault that the options have without the file is not the file's.
-    with _blamed(file if _fault(model, size, keys) != _fault(model, size, given) else None, SolomixError):
+    try:
         total_steps = early_config(model, size, keys).steps
+    except SolomixError as error:
+        # A fault that the options have without the file is not the file's.
+        with _blamed(None if str(error) == _fault(model, size, given) else file, SolomixError):
+            raise
     check_same_steps(out, total_steps)
     with needs_extra("train", "Training"):
         from solomix.train import separator

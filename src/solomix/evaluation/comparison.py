@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from solomix.errors import SolomixError
-from solomix.evaluation.intervals import mean_interval, mean_p_value
+from solomix.evaluation.intervals import bootstrap
 from solomix.evaluation.scores import IS_MIXED, RECORDINGS, interval_text
 from solomix.store.atomic import write_text
 from solomix.store.folders import full_path
@@ -57,7 +57,7 @@ class Comparison:
             for arm in self.settings["arms"]
             for levels in self.settings["levels"]
             for rows in [self._rows(arm, levels)]
-        )
+        ).drop("p_value")
 
     @cached_property
     def differences(self) -> pl.DataFrame:
@@ -69,9 +69,8 @@ class Comparison:
                     self._rows(against, levels), ["seed", "mixture"], maintain_order="left"
                 )
                 paired = paired.with_columns(gain=pl.col("si_sdr_i") - pl.col("si_sdr_i_right"))
-                p_value = mean_p_value(paired["gain"], *paired.select("seed", *RECORDINGS))
                 names = {"arm": arm, "against": against, "levels": levels}
-                rows.append(names | _over_seeds(paired, "gain") | {"p_value": p_value})
+                rows.append(names | _over_seeds(paired, "gain"))
         return pl.from_dicts(rows)
 
     @property
@@ -136,4 +135,5 @@ class Comparison:
 
 def _over_seeds(rows: pl.DataFrame, column: str) -> dict[str, Any]:
     by_seed = rows.group_by("seed", maintain_order=True).agg(pl.col(column).mean())[column].to_list()
-    return mean_interval(rows[column], *rows.select("seed", *RECORDINGS))._asdict() | {"by_seed": by_seed}
+    draws = bootstrap(rows[column], *rows.select("seed", *RECORDINGS))
+    return draws.interval()._asdict() | {"by_seed": by_seed, "p_value": draws.p_value()}

@@ -37,6 +37,7 @@ class Bootstrap(NamedTuple):
         return Interval(mean, mean + float(errors[rank - 1]), mean + float(errors[-rank]))
 
     def p_value(self, null: float = 0.0) -> float:
+        """Two-sided. It is at most 0.05 exactly when the 95% interval leaves out `null`."""
         means = self.mean + self.errors
         beyond = min(np.sum(means <= null), np.sum(means >= null))
         return min(1.0, 2 * (int(beyond) + 1) / (len(means) + 1))
@@ -54,15 +55,8 @@ def mean_interval(
     return bootstrap(values, *cluster_ids, seed=seed, draws=draws).interval(confidence)
 
 
-def mean_p_value(
-    values: ArrayLike, *cluster_ids: ArrayLike, null: float = 0.0, seed: int = 0, draws: int = DRAWS
-) -> float:
-    """Two-sided. It is at most 0.05 exactly when the 95% interval leaves out `null`."""
-    return bootstrap(values, *cluster_ids, seed=seed, draws=draws).p_value(null)
-
-
 def bootstrap(values: ArrayLike, *cluster_ids: ArrayLike, seed: int = 0, draws: int = DRAWS) -> Bootstrap:
-    """The draws behind both of those, for a caller that wants both."""
+    """The draws behind `mean_interval`, for a caller that also wants a p-value."""
     numbers = np.asarray(values, np.float64)
     if numbers.ndim != 1 or not len(numbers) or not np.isfinite(numbers).all():
         raise ValueError("an interval needs a list of one or more finite numbers")

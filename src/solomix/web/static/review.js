@@ -41,6 +41,7 @@ function held(cache, key, make) {
   return promise;
 }
 
+const hasPart = (by) => clip && part + by >= 0 && part + by < clip.parts;
 const clipAt = (row) => held(clips, row, () => request(`api/clips/${row}`));
 const mediaOf = ({ row, digest }, which) => held(media, `${row}/${which}/${digest}`, () => prepare(`api/clips/${row}/${which}`));
 const fetchPart = (of, which) => mediaOf(of, which).then(
@@ -92,7 +93,7 @@ function showPart({ which, sound, problem }, plays) {
 async function fetchAhead() {
   const from = position;
   try {
-    if (clip && part + 1 < clip.parts) await mediaOf(clip, part + 1);
+    if (hasPart(1)) await mediaOf(clip, part + 1);
     for (const row of queue.slice(from + 1, from + 1 + AHEAD)) {
       if (position !== from) return;
       const ahead = await clipAt(row);
@@ -114,8 +115,8 @@ function drawClip() {
   }
   byId("parts").hidden = clip.parts === 1;
   byId("parts").querySelector("span").textContent = `Part ${part + 1} of ${count(clip.parts)}`;
-  byId("part-before").disabled = part === 0;
-  byId("part-after").disabled = part === clip.parts - 1;
+  byId("part-before").disabled = !hasPart(-1);
+  byId("part-after").disabled = !hasPart(1);
   timeline.show(clip, part);
   drawTransport();
 }
@@ -223,7 +224,6 @@ async function undo() {
 }
 
 const step = (by) => act(() => goTo(position + by));
-const hasPart = (by) => clip && part + by >= 0 && part + by < clip.parts;
 const stepPart = (by) => act(async () => {
   if (!hasPart(by)) return;
   const plays = player.isPlaying || player.hasEnded;
