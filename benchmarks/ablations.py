@@ -19,17 +19,18 @@ import torch
 from solomix.audio.decode import read_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.manifest_writer import write_manifest
+from solomix.detector.classifier import ClassifierDetector, prepared
+from solomix.detector.inputs import band_power
+from solomix.detector.model import CLASSIFIER_FILE
+from solomix.detector.training.paper.config import read_paper_config
+from solomix.detector.training.paper.feature_cache import cached_features, read_features
+from solomix.detector.training.paper.fit import train_classifier
 from solomix.engine.local import in_batches
-from solomix.engine.progress import log, progress_bar
-from solomix.models.audiobox import AUDIOBOX_ID
-from solomix.models.classifier import ClassifierDetector, prepared
-from solomix.models.detector import CLASSIFIER_FILE
-from solomix.models.detector_input import band_power
-from solomix.store.atomic import write_text
-from solomix.train.feature_cache import cached_features, read_features
-from solomix.train.paper import train_classifier
-from solomix.train.paper_config import read_paper_config
-from solomix.train.sources import read_training_clips
+from solomix.engine.progress import progress_bar
+from solomix.io.atomic import write_text
+from solomix.messages import log
+from solomix.models.pretrained.audiobox import AUDIOBOX_ID
+from solomix.training.sources import read_training_clips
 
 SCREEN_BELOW_PC = 2.2
 MIN_CLIPS_IN_A_CLASS = 10

@@ -14,7 +14,7 @@ import polars as pl
 
 from solomix.audio.decode import read_audio
 from solomix.corpus.sources import read_sources
-from solomix.models.audiobox import RATE_HZ, load_audiobox
+from solomix.models.pretrained.audiobox import RATE_HZ, load_audiobox
 
 
 def main() -> None:

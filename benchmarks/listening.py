@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import binomtest
 
-from solomix.evaluation.votes import summary
+from solomix.listening.results import summary
 
 
 def false_findings(num_voters: int, num_items: int, runs: int) -> None:

@@ -2,7 +2,7 @@
 
 import json
 
-from solomix.store.atomic import write_text
+from solomix.io.atomic import write_text
 
 
 def load(path):

@@ -21,9 +21,9 @@ from benchmarks.timing import (
     datasets,
     listening,
     mixing,
-    packs,
     reviewing,
     scoring,
+    shards,
     table,
     training,
 )
@@ -34,7 +34,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 SIZES = ("small", "large")
 FEATURES = {
     feature.name: feature
-    for module in (curating, mixing, datasets, packs, training, scoring, reviewing, listening)
+    for module in (curating, mixing, datasets, shards, training, scoring, reviewing, listening)
     for feature in module.FEATURES
 }
 

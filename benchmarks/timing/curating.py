@@ -69,7 +69,7 @@ def detect(inputs, count):
 
 
 def our_audiobox(clock, corpus):
-    from solomix.models.audiobox import load_audiobox
+    from solomix.models.pretrained.audiobox import load_audiobox
 
     with clock:
         model = load_audiobox().cpu()
@@ -102,7 +102,7 @@ def audiobox(inputs, count):
     """Complexity and quality of clips of 1 to 10 s, loading the model included. The command is
     `curate --audiobox --workers 1`, which also runs the detector. The official package pads each clip to
     10 s, so the lead is smaller on clips that fill their windows."""
-    from solomix.models.audiobox import AUDIOBOX_ID, AUDIOBOX_REVISION
+    from solomix.models.pretrained.audiobox import AUDIOBOX_ID, AUDIOBOX_REVISION
 
     clips = inputs.clips(count)
     official = Call(official_audiobox, clips, AUDIOBOX_ID, AUDIOBOX_REVISION)

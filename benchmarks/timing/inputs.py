@@ -16,14 +16,14 @@ import solomix
 from benchmarks.processes import SOLOMIX, measured
 from solomix.audio import levels
 from solomix.audio.decode import read_audio
+from solomix.corpus.decisions import Decision, DecisionLog
+from solomix.corpus.fingerprints import file_stamp, stamped
 from solomix.corpus.reviewed import RunTables, write_tables
 from solomix.corpus.sources import read_sources
-from solomix.corpus.stamps import file_stamp, stamped
 from solomix.curation.precision import RandomSample
 from solomix.curation.verdicts import SCORES
-from solomix.store.atomic import write_text
-from solomix.store.decisions import Decision, DecisionLog
-from solomix.train.sources import read_training_clips
+from solomix.io.atomic import write_text
+from solomix.training.sources import read_training_clips
 
 RATE_HZ, HIGH_RATE_HZ = 16_000, 44_100
 PEERS = ["audiomentations==0.43.1", "pyroomacoustics==0.10.1"]
@@ -180,7 +180,7 @@ class Inputs:
 
     @kept
     def voted_study(self, folder, count, num_voters):
-        from solomix.api.listening import opened_study
+        from solomix.listening.commands import opened_study
 
         systems = self.outputs(count, 10), self.outputs(count, 30)
         with opened_study(*systems, self.items(count) / "items.csv", folder) as study:

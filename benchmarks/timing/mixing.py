@@ -187,7 +187,7 @@ def judge_by_embeddings(clock, pairs, model_id, revision):
 def judge(inputs, count):
     """Pairs of up to 1,000 descriptions, such as "faint rain in a park". The baseline is a linear score on
     all-MiniLM-L6-v2, which embeds each different description once, in batches."""
-    from solomix.models.text_encoders import MINILM_ID, MINILM_REVISION
+    from solomix.models.pretrained.text_encoders import MINILM_ID, MINILM_REVISION
 
     pairs = inputs.pairs(count) / "pairs.csv"
     command, call = (

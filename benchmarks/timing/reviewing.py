@@ -86,8 +86,8 @@ def plain_probe(clock, run):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    from solomix.models.detector import load_detector
-    from solomix.models.detector_input import band_power
+    from solomix.detector.inputs import band_power
+    from solomix.detector.model import load_detector
 
     with clock:
         clips, detector = (

@@ -140,7 +140,7 @@ def enumerated_loss(references, outputs):
 def mixit_step(clock, seconds, is_ours):
     import torch
 
-    from solomix.train.separation_losses import mixit_loss
+    from solomix.separation.losses import mixit_loss
 
     def signals(noise, samples):
         sources = torch.randn(4, OUTPUTS, samples)

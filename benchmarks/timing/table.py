@@ -2,7 +2,7 @@
 
 import textwrap
 
-from solomix.store.atomic import write_text
+from solomix.io.atomic import write_text
 
 START, END = "<!-- benchmarks.speed writes from here -->", "<!-- benchmarks.speed writes to here -->"
 HEADER = (

@@ -9,7 +9,7 @@ from benchmarks.timing.plain import RATE_HZ, files_by_class, new_folder, read, w
 
 BATCH_SIZE, SECONDS = 24, 2  # the small ResUNet's own
 DETECTOR_PAIRS = 16
-SEPARATOR_IMPORTS = ["solomix.train.separator"]
+SEPARATOR_IMPORTS = ["solomix.separation.fit"]
 
 
 def plain_pairs(classes, count, num_samples):
@@ -46,8 +46,8 @@ def plain_separator(clock, corpus, steps):
     import torch
     import torch._dynamo  # which the first optimiser would import
 
-    from solomix.models.resunet import SmallResUNet
-    from solomix.models.text_encoders import MiniLmEncoder
+    from solomix.models.pretrained.text_encoders import MiniLmEncoder
+    from solomix.models.separator.resunet import SmallResUNet
 
     def loss():
         labels, stems = plain_pairs(classes, BATCH_SIZE, SECONDS * RATE_HZ)
@@ -82,9 +82,9 @@ def plain_detector(clock, corpus, steps):
     import torch._dynamo
 
     from solomix.audio.spectrogram import relative_level
-    from solomix.models.detector_input import HOPS_PER_FRAME, band_power
-    from solomix.models.detector_network import DetectorNetwork
-    from solomix.train.detector_config import Network
+    from solomix.detector.inputs import HOPS_PER_FRAME, band_power
+    from solomix.detector.training.config import Network
+    from solomix.detector.training.network import DetectorNetwork
 
     def inputs():
         _, stems = plain_pairs(classes, DETECTOR_PAIRS, 4 * RATE_HZ)
@@ -111,7 +111,13 @@ def train_detector(inputs, steps):
     corpus, config = inputs.clips(100), inputs.text_file("detector.toml", keys)
     command = ["train", "detector", corpus, "--steps", steps, "--config", config, "--out", OUT]
     call = Call(
-        api, "train_detector", corpus, OUT, config, steps, imports=["solomix.train.detector", "torch._dynamo"]
+        api,
+        "train_detector",
+        corpus,
+        OUT,
+        config,
+        steps,
+        imports=["solomix.detector.training.fit", "torch._dynamo"],
     )
     baseline = Baseline("a plain PyTorch loop", Call(plain_detector, corpus, steps))
     return Case(f"{steps:,} steps", command, call, [baseline], (steps, "steps"))
@@ -123,8 +129,8 @@ def plain_separation(clock, model, corpus):
     import torch
     from safetensors.torch import load_file
 
-    from solomix.models.resunet import SmallResUNet
-    from solomix.models.text_encoders import MiniLmEncoder
+    from solomix.models.pretrained.text_encoders import MiniLmEncoder
+    from solomix.models.separator.resunet import SmallResUNet
 
     with clock, torch.inference_mode():
         network, query = SmallResUNet().eval(), torch.from_numpy(MiniLmEncoder().encode(["dog"]))
@@ -142,13 +148,14 @@ def separate(inputs, count):
     it loses everything above 8 kHz. solomix keeps that band."""
     model, corpus = inputs.separator(), inputs.ten_second_clips(count)
     command = ["separate", model, corpus, "--query", "dog", "--out", OUT]
-    call = Call(api, "separate", model, corpus, OUT, "dog", imports=["solomix.models.separator"])
+    call = Call(api, "separate", model, corpus, OUT, "dog", imports=["solomix.models.separator.runner"])
     baseline = Baseline("a plain PyTorch script", Call(plain_separation, model, corpus))
     return Case(f"{count:,} clips of 10 s", command, call, [baseline], (10 * count, "s of audio"))
 
 
 def compare_by_hand(clock, train, test, seeds):
     import solomix.train.separator
+
     from solomix import evaluate, mix
 
     with clock:

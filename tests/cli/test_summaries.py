@@ -11,9 +11,12 @@ import typer
 from typer.testing import CliRunner
 
 import solomix
-from solomix.api import judging, listening, training
 from solomix.cli.main import app
 from solomix.cli.summary import as_json
+from solomix.detector.training import train as detector_training
+from solomix.judges import judging
+from solomix.listening import commands as listening
+from solomix.separation import train as training
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
 KEYS = {
@@ -68,7 +71,12 @@ def test_every_command_is_in_the_manual_takes_json_and_explains_each_argument():
         ("compare arms.toml @ --test @ --device cpu", solomix, "compare", {"device": "cpu"}),
         ("generate --device cpu", solomix, "generate", {"device": "cpu"}),
         ("judge --pairs p.csv --device cpu", judging, "judge", {"device": "cpu"}),
-        ("train detector @ --background @ --device cpu", training, "train_detector", {"device": "cpu"}),
+        (
+            "train detector @ --background @ --device cpu",
+            detector_training,
+            "train_detector",
+            {"device": "cpu"},
+        ),
         ("train separator @ --background @ --device cpu", training, "train_separator", {"device": "cpu"}),
     ],
 )

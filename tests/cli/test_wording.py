@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import solomix
 from solomix.cli.main import app
 from solomix.cli.train import _separator_text
-from solomix.wording import counted, tally
+from solomix.messages import counted, tally
 
 
 def said(*arguments):
@@ -47,7 +47,7 @@ def test_next_steps_can_be_pasted_and_paths_are_absolute(corpus, tmp_path, monke
     assert f"Manifest: {tmp_path / 'a.csv'}" in divided
     assert sum(map(int, re.findall(r"%  (\d+) clips?\n", divided))) == 12
 
-    monkeypatch.setattr("solomix.web.server.serve", lambda *_: None)
+    monkeypatch.setattr("solomix.pages.server.serve", lambda *_: None)
     stopped = said(*review)
     assert "Nothing is marked" in stopped and suggested(stopped) == [mix, export]
 

@@ -7,7 +7,7 @@ from sounds import save, tone
 from solomix.corpus.alike import lineage, too_alike
 from solomix.corpus.bank import open_bank
 from solomix.corpus.sources import read_sources
-from solomix.mixing.solo_sampler import SoloSampler
+from solomix.detector.training.sampler import SoloSampler
 
 
 @pytest.mark.parametrize(

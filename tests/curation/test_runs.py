@@ -13,7 +13,7 @@ from solomix.corpus import batches
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import RUN_CLIPS
 from solomix.curation import verdicts as verdicts_module
-from solomix.store.folders import exclusive
+from solomix.io.folders import exclusive
 
 
 def take(label, seed, seconds):

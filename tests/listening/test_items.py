@@ -5,8 +5,8 @@ import pytest
 from sounds import save, tone, write_awkward_corpus
 
 import solomix
-from solomix.evaluation.study_drawing import sounds_in
-from solomix.evaluation.study_items import Item, read_items
+from solomix.listening.drawing import sounds_in
+from solomix.listening.items import Item, read_items
 
 
 @pytest.mark.parametrize(

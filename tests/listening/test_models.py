@@ -3,20 +3,19 @@
 import numpy as np
 import pytest
 import soundfile
-from fsd50k_solo.conftest import word_tokenizer  # noqa: F401
 from fsd50k_solo.test_clap import HISS, LOW, RATE, Reference
 
 import solomix
-from solomix.api.listening import opened_study
-from solomix.evaluation.study_items import read_items
-from solomix.evaluation.study_picking import Picker
-from solomix.models.resunet import SmallResUNet
-from solomix.models.separator_files import save_separator
-from solomix.models.tdcn import SmallTdcn
+from solomix.listening.commands import opened_study
+from solomix.listening.items import read_items
+from solomix.listening.picking import Picker
+from solomix.models.separator.files import save_separator
+from solomix.models.separator.resunet import SmallResUNet
+from solomix.models.separator.tdcn import SmallTdcn
 
 
 @pytest.fixture(scope="module")
-def clap(tmp_path_factory, word_tokenizer):  # noqa: F811
+def clap(tmp_path_factory, word_tokenizer):
     return Reference(tmp_path_factory.mktemp("clap"), word_tokenizer)
 
 

@@ -10,11 +10,11 @@ import soundfile
 from sounds import RATE, awkward_sound, save, silence, tone
 
 import solomix
-from solomix.api.listening import opened_study
-from solomix.evaluation import study_sounds
-from solomix.evaluation.study_items import Item
-from solomix.evaluation.study_picking import Picker
-from solomix.evaluation.study_systems import OutputFolder
+from solomix.listening import sounds as study_sounds
+from solomix.listening.commands import opened_study
+from solomix.listening.items import Item
+from solomix.listening.picking import Picker
+from solomix.listening.systems import OutputFolder
 
 
 def prepare(trial, **changes):

@@ -16,9 +16,9 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 import solomix
-from solomix.api import listening
-from solomix.web.guards import Guards
-from solomix.web.study_app import study_app
+from solomix.listening import commands as listening
+from solomix.listening.app import study_app
+from solomix.pages.guards import Guards
 
 CODE = "A" * 12
 
@@ -125,7 +125,7 @@ def test_a_failure_is_admitted_without_naming_a_file(client, study, trial, caplo
 
 def test_the_link_beyond_loopback_outlasts_a_restart(trial, monkeypatch):
     served = []
-    monkeypatch.setattr("solomix.web.server.serve", lambda app, title, *where: served.append(where))
+    monkeypatch.setattr("solomix.pages.server.serve", lambda app, title, *where: served.append(where))
     solomix.listen(trial.a, trial.b, trial.items, out=trial.out)
     solomix.listen(out=trial.out)
     solomix.listen(trial.a, trial.b, trial.items, out=trial.out.with_name("other"))

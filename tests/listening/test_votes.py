@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy.stats import binomtest
 
-from solomix.evaluation.votes import agreement, vote_results
+from solomix.listening.results import agreement, vote_results
 
 
 def table(points, benchmark="x", is_simulated=False):

@@ -10,7 +10,7 @@ from manual_pages import DOCS, README, Page
 from manual_running import run_blocks
 
 from solomix.errors import SolomixError
-from solomix.models.text_encoders import MiniLmEncoder
+from solomix.models.pretrained.text_encoders import MiniLmEncoder
 
 # What the README's job makes and other pages go on from.
 PRODUCTS = ("runs/first", "splits.csv", "test-set", "models/a", "models/b")

@@ -13,8 +13,10 @@ from manual_pages import DOCS, README, ROOT, Page, solomix_commands
 
 import solomix
 from solomix.cli.main import app
+from solomix.detector.training import config as detector_config
+from solomix.detector.training.paper import config as paper_config
 from solomix.mixing import options
-from solomix.train import detector_config, paper_config, separator_config
+from solomix.separation import config as separator_config
 
 COMMAND = typer.main.get_command(app)
 OPTION = re.compile(r"(?<![\w-])--[a-z][\w-]*")

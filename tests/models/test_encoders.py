@@ -9,9 +9,9 @@ from beats_checkpoints import PUBLISHED, shapes, tiny_checkpoint, write_beats
 from transformers import audio_utils
 
 from solomix.errors import SolomixError
-from solomix.models import beats
-from solomix.models.audiobox import AUDIOBOX_ID, AUDIOBOX_REVISION
-from solomix.models.encoders import Encoder
+from solomix.models.pretrained import beats
+from solomix.models.pretrained.audiobox import AUDIOBOX_ID, AUDIOBOX_REVISION
+from solomix.models.pretrained.encoders import Encoder
 
 
 def rising_noise(num_samples):

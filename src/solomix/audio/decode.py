@@ -12,7 +12,7 @@ import soundfile
 import soxr
 
 from solomix.errors import SolomixError
-from solomix.store.clip_files import is_local_file, open_clip
+from solomix.io.clip_files import is_local_file, open_clip
 
 if TYPE_CHECKING:
     import av

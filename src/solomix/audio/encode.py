@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import wavfile
 
-from solomix.store.atomic import atomic_path
+from solomix.io.atomic import atomic_path
 
 
 def write_wav(path: Path, audio: np.ndarray, rate_hz: int) -> None:

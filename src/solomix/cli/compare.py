@@ -8,7 +8,7 @@ from solomix.cli.options import (
     Device,
 )
 from solomix.cli.summary import Summary
-from solomix.web import REPORT_FILE
+from solomix.io.folders import REPORT_FILE
 
 
 def compare(

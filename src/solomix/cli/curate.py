@@ -15,8 +15,8 @@ from solomix.cli.options import (
     Workers,
 )
 from solomix.cli.summary import Facts, Summary, command_line, next_steps
-from solomix.web import REPORT_FILE
-from solomix.wording import counted, duration
+from solomix.io.folders import REPORT_FILE
+from solomix.messages import counted, duration
 
 if TYPE_CHECKING:
     from solomix.curation.run import Run

@@ -15,7 +15,7 @@ def demo(
 ) -> Summary:
     """Try solomix on synthesised sounds: curate them, then mix what was kept."""
     import solomix
-    from solomix.api.demonstration import SOUNDS_FOLDER
+    from solomix.demonstration import SOUNDS_FOLDER
 
     run, mixtures = solomix.demo(out)
     curated, mixed = run_summary(run), mixtures_summary(mixtures)

@@ -9,7 +9,7 @@ from solomix.cli.options import (
     TextEncoder,
 )
 from solomix.cli.summary import Summary
-from solomix.wording import counted
+from solomix.messages import counted
 
 
 def evaluate(

@@ -10,7 +10,7 @@ from solomix.cli.options import (
 )
 from solomix.cli.summary import Summary
 from solomix.exports import ATTRIBUTION_FILE, FormatName
-from solomix.wording import tally
+from solomix.messages import tally
 
 
 def export(

@@ -10,7 +10,7 @@ from solomix.cli.options import (
     Threshold,
 )
 from solomix.cli.summary import Summary
-from solomix.wording import counted
+from solomix.messages import counted
 
 
 def generate(

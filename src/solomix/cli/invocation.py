@@ -64,7 +64,7 @@ class Invocation:
     @contextmanager
     def serving(self, **facts: Any) -> Iterator[None]:
         """A server's document is its link, since a script needs that while it runs."""
-        from solomix.web.server import announcing
+        from solomix.pages.server import announcing
 
         def announce(title: str, link: str) -> None:
             if self.stopper:

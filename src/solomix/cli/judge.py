@@ -10,7 +10,7 @@ from solomix.cli.options import (
     Device,
 )
 from solomix.cli.summary import Summary
-from solomix.wording import counted
+from solomix.messages import counted
 
 
 def judge(
@@ -23,8 +23,8 @@ def judge(
     device: Device = None,
 ) -> Summary:
     """Say whether each candidate sound would be far, same or close beside its base."""
-    from solomix.api import judging
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
+    from solomix.judges import judging
 
     answers = judging.judge(pairs, out, judge, device=device)
     facts = {"out": full_path(out), "pairs": len(answers), "judged": answers["p_far"].count()}

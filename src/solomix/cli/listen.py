@@ -13,7 +13,7 @@ from solomix.cli.options import (
     Seed,
 )
 from solomix.cli.summary import Summary, command_line
-from solomix.wording import counted, noun
+from solomix.messages import counted, noun
 
 
 def items(
@@ -41,7 +41,7 @@ def items(
 ) -> Summary:
     """Draw the items of a listening test: recordings, each with a sound to be separated from it."""
     import solomix
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
 
     out = full_path(out)
     drawn = solomix.draw_items(sources, out, count=count, seed=seed, split=split, by_setting=by_setting)
@@ -90,7 +90,7 @@ def listen(
 ) -> Summary:
     """Hold a blind listening test between two systems, in the browser, until Ctrl-C."""
     import solomix
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
 
     with context.obj.serving(out=(out := full_path(out))):
         solomix.listen(a, b, items, out=out, host=host, port=port, pick=pick, rate_hz=rate_hz, device=device)
@@ -101,8 +101,8 @@ def votes(
     study: Annotated[Path, typer.Argument(metavar="STUDY", help="The --out folder of `solomix listen`.")],
 ) -> Summary:
     """Count a listening test's votes, with intervals and agreement."""
-    from solomix.api import listening
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
+    from solomix.listening import commands as listening
 
     study = full_path(study)
     rows = listening.votes(study).to_dicts()

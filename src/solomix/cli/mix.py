@@ -18,8 +18,8 @@ from solomix.cli.options import (
 )
 from solomix.cli.summary import Summary, command_line, next_steps
 from solomix.errors import SolomixError
-from solomix.web import REPORT_FILE
-from solomix.wording import counted, duration
+from solomix.io.folders import REPORT_FILE
+from solomix.messages import counted, duration
 
 if TYPE_CHECKING:
     from solomix.mixing.writer import MixtureSet

@@ -11,7 +11,7 @@ from solomix.cli.options import (
     Workers,
 )
 from solomix.cli.summary import Summary, command_line, next_steps
-from solomix.wording import counted
+from solomix.messages import counted
 
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN", help="The --out folder of `solomix curate`.", show_default=False)
@@ -22,7 +22,7 @@ FIGURE_NAMES = ("ROC AUC", "accuracy", "precision", "recall", "log loss")
 def review(context: typer.Context, run: RunFolder, port: Port = 0, host: Host = "127.0.0.1") -> Summary:
     """Check a run's clips by ear, in the browser, until Ctrl-C. Your decisions override the detector's."""
     import solomix
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
 
     with context.obj.serving(out=full_path(run)):
         reviewed = solomix.review(run, port=port, host=host)

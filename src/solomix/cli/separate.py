@@ -9,7 +9,7 @@ from solomix.cli.options import (
     TextEncoder,
 )
 from solomix.cli.summary import Summary
-from solomix.wording import counted
+from solomix.messages import counted
 
 MAX_LISTED_FILES = 10
 
@@ -34,7 +34,7 @@ def separate(
 ) -> Summary:
     """Separate recordings of any length and sample rate with a trained model."""
     import solomix
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
 
     written = solomix.separate(
         model, sources, out, query, device=device, module=module, text_encoder=text_encoder

@@ -12,7 +12,7 @@ from solomix.cli.options import (
 )
 from solomix.cli.summary import Summary
 from solomix.errors import SolomixError
-from solomix.wording import clips_and_segments, counted
+from solomix.messages import clips_and_segments, counted
 
 NAMES_BY_COUNT = {2: ("train", "test"), 3: ("train", "validation", "test")}
 
@@ -34,7 +34,7 @@ def split(
     """Make splits that share no recording and no copy of a sound."""
     weights = _weights(fractions)
     import solomix
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
 
     out = full_path(out)
     clips = solomix.split(sources, out, fractions=weights, seed=seed, split=split, workers=workers)
@@ -66,7 +66,7 @@ def overlap(
 ) -> Summary:
     """Count the test clips that come from recordings in the training data."""
     import solomix
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
 
     shared = solomix.overlap(train, test, out, train_split=train_split, test_split=test_split)
     out, recordings = out and full_path(out), shared["recording"].n_unique()

@@ -16,7 +16,7 @@ from solomix.cli.options import (
     Strategy,
 )
 from solomix.cli.summary import Summary, command_line
-from solomix.wording import counted
+from solomix.messages import counted
 
 TEST_FIGURES = {"precision": "precision", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
 # Under these, a model has learnt next to nothing.
@@ -54,8 +54,8 @@ def detector(
     device: Device = None,
 ) -> Summary:
     """Train a detector, for `curate --detector`."""
-    from solomix.api.training import train_detector
-    from solomix.store.folders import full_path
+    from solomix.detector.training.train import train_detector
+    from solomix.io.folders import full_path
 
     card = train_detector(
         sources,
@@ -128,8 +128,8 @@ def separator(
 ) -> Summary | None:
     """Train a separator on fresh mixtures of the training split."""
     arguments = {name: value for name, value in locals().items() if value is not None}
-    from solomix.api.training import train_separator
-    from solomix.store.folders import full_path
+    from solomix.io.folders import full_path
+    from solomix.separation.train import train_separator
 
     card = train_separator(**arguments)
     if os.environ.get("RANK", "0") != "0":  # of torchrun's processes, one speaks

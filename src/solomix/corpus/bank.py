@@ -21,15 +21,14 @@ import polars as pl
 from solomix.audio import levels
 from solomix.audio.decode import DecodeError, read_audio
 from solomix.corpus.batches import ClipFile, map_files, read_ahead
-from solomix.corpus.stamps import stamped
+from solomix.corpus.fingerprints import stamped
 from solomix.engine.choose import Engine, LocalEngine
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.folders import cache_folder
-from solomix.store.locations import full_location
-from solomix.store.resumable import ResumableTable
-from solomix.store.tables import TableFormat
-from solomix.wording import counted
+from solomix.io.folders import cache_folder
+from solomix.io.locations import full_location
+from solomix.messages import counted, log
+from solomix.tables.resumable import ResumableTable
+from solomix.tables.versioned import TableFormat
 
 INDEX = TableFormat("bank index", 1)
 INDEX_SCHEMA = pl.Schema(

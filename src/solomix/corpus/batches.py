@@ -8,11 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.stamps import file_stamp, size_in
+from solomix.corpus.fingerprints import file_stamp, size_in
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, Result
 from solomix.errors import SolomixError
-from solomix.store.clip_files import is_local_file
+from solomix.io.clip_files import is_local_file
 
 READ_AHEAD_BYTES = 1 << 21
 BATCH_BYTES = 48_000_000

@@ -11,8 +11,8 @@ import polars as pl
 
 from solomix.corpus.readers.manifest import FOLDER_MANIFEST
 from solomix.errors import SolomixError
-from solomix.store.tables import TableFormat
-from solomix.store.user_tables import write_user_csv
+from solomix.tables.user_tables import write_user_csv
+from solomix.tables.versioned import TableFormat
 
 TAKES_FILE = "takes.parquet"
 REJECTED_FILE = "rejected.csv"

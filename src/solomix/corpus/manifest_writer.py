@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from solomix.corpus.readers.rows import as_prefix
-from solomix.store.tables import write_parquet
-from solomix.store.user_tables import write_user_csv
+from solomix.tables.user_tables import write_user_csv
+from solomix.tables.versioned import write_parquet
 
 MANIFEST_SUFFIXES = (".csv", ".parquet")
 

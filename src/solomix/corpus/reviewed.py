@@ -13,16 +13,15 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from solomix.corpus.readers.files import some_of
-from solomix.corpus.stamps import MISSING, file_stamps
+from solomix.corpus.decisions import REVIEW_FILE, Decision, DecisionLog, file_digest
+from solomix.corpus.fingerprints import MISSING, file_stamps
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.atomic import atomic_path
-from solomix.store.decisions import REVIEW_FILE, Decision, DecisionLog, file_digest
-from solomix.store.locations import Location, Url, as_table_path
-from solomix.store.remote import StorageError, listings
-from solomix.store.tables import TableFormat
+from solomix.io.atomic import atomic_path
+from solomix.io.locations import Location, Url, as_table_path
+from solomix.io.remote import StorageError, listings
+from solomix.messages import log, some_of
+from solomix.tables.versioned import TableFormat
 
 UNREVIEWED = "unreviewed-"
 PUBLIC_TABLES = {RUN_CLIPS_FILE: RUN_CLIPS, RUN_SEGMENTS_FILE: RUN_SEGMENTS}

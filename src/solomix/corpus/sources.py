@@ -14,24 +14,22 @@ from solomix.corpus.readers.files import (
     is_audio_name,
     is_pack_name,
     real_paths,
-    some_of,
 )
 from solomix.corpus.readers.folder import LAYOUTS, read_folder
 from solomix.corpus.readers.manifest import read_manifest
-from solomix.corpus.readers.packs import read_packs
 from solomix.corpus.readers.parquet import holds_audio
 from solomix.corpus.readers.patterns import expanded, is_pattern
 from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table, as_prefix
 from solomix.corpus.readers.run import read_run
+from solomix.corpus.readers.shards import read_packs
 from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.locations import Location, as_table_path, locate
-from solomix.store.members import is_parquet
-from solomix.store.remote import listings
-from solomix.store.user_tables import TABLE_SUFFIXES
-from solomix.wording import counted
+from solomix.io.locations import Location, as_table_path, locate
+from solomix.io.members import is_parquet
+from solomix.io.remote import listings
+from solomix.messages import counted, log, some_of
+from solomix.tables.user_tables import TABLE_SUFFIXES
 
 Sources = str | Path | Iterable[str | Path]
 

@@ -7,12 +7,11 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from solomix.corpus.duplicates import connected_groups
-from solomix.corpus.readers.files import REAL_PATH, real_paths, some_of
+from solomix.corpus.copies import connected_groups
+from solomix.corpus.readers.files import REAL_PATH, real_paths
 from solomix.corpus.readers.rows import OWN_RECORDING
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.wording import counted
+from solomix.messages import counted, log, some_of
 
 # What corpora call their splits. "development" is Clotho's.
 TRAINING_SPLITS = ("train", "training", "development")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from solomix.store.tables import TableFormat
+from solomix.tables.versioned import TableFormat
 
 # A manifest's other columns follow these.
 CLIP_SCHEMA = pl.Schema(

@@ -8,13 +8,13 @@ import polars as pl
 
 from solomix.audio.decode import stream_audio
 from solomix.audio.spectrogram import RATE_HZ
-from solomix.corpus.stamps import stamped
+from solomix.corpus.fingerprints import stamped
 from solomix.curation.measures import Measure
 from solomix.engine.choose import Engine
-from solomix.store.tables import TableFormat
+from solomix.tables.versioned import TableFormat
 
 if TYPE_CHECKING:
-    from solomix.models.audiobox import Audiobox
+    from solomix.models.pretrained.audiobox import Audiobox
 
 AESTHETICS = Measure(
     "audiobox.parquet", TableFormat("Audiobox scores", 1), {"pc": pl.Float64, "pq": pl.Float64}
@@ -33,7 +33,7 @@ def audiobox_model() -> "Audiobox":
     # oneDNN keeps a plan for each clip length that it meets, and with its usual 1,024 the heap keeps growing.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "16")
-    from solomix.models.audiobox import load_audiobox
+    from solomix.models.pretrained.audiobox import load_audiobox
 
     return load_audiobox()
 

@@ -14,18 +14,18 @@ import polars as pl
 
 from solomix.audio.decode import stream_audio
 from solomix.corpus.alike import lineage, too_alike
+from solomix.corpus.fingerprints import stamped
 from solomix.corpus.fsd50k_classes import single_source_classes
 from solomix.corpus.readers.rows import stretch_id
-from solomix.corpus.stamps import stamped
 from solomix.curation.measures import Measure
 from solomix.engine.choose import Engine
 from solomix.engine.local import in_batches, map_batches
-from solomix.models.hub import fingerprint
-from solomix.models.text_encoders import ClapEncoder
-from solomix.store.tables import TableFormat
+from solomix.models.pretrained.hub import fingerprint
+from solomix.models.pretrained.text_encoders import ClapEncoder
+from solomix.tables.versioned import TableFormat
 
 if TYPE_CHECKING:
-    from solomix.models.clap import ClapAudioEncoder
+    from solomix.models.pretrained.clap import ClapAudioEncoder
 
 VECTOR = {"vector": pl.List(pl.Float32)}
 SOUND_VECTORS = Measure("clap_sounds.parquet", TableFormat("CLAP sound vectors", 1), VECTOR)
@@ -65,7 +65,7 @@ def clap_labels(
 
 
 def clap_model(model: str) -> "ClapAudioEncoder":
-    from solomix.models.clap import load_clap_audio
+    from solomix.models.pretrained.clap import load_clap_audio
 
     return load_clap_audio(model)
 

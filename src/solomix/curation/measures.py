@@ -10,12 +10,12 @@ import polars as pl
 
 from solomix.audio.decode import DecodeError
 from solomix.corpus.batches import ClipFile, map_files
-from solomix.corpus.stamps import CLIP_OF_STAMP
+from solomix.corpus.fingerprints import CLIP_OF_STAMP
 from solomix.engine.choose import Engine
 from solomix.engine.devices import best_device, is_cuda
-from solomix.engine.progress import log
-from solomix.store.resumable import ResumableTable
-from solomix.store.tables import TableFormat
+from solomix.messages import log
+from solomix.tables.resumable import ResumableTable
+from solomix.tables.versioned import TableFormat
 
 CLIPS_PER_BATCH = 8  # a large model takes about a second a clip
 

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy.special import betaincinv
 
-from solomix.store.decisions import Decision
+from solomix.corpus.decisions import Decision
 
 CONFIDENCE = 0.95
 THRESHOLDS = (*(step / 100 for step in range(100)), 0.995, 0.999)

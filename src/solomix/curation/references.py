@@ -6,11 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
-from solomix.corpus.readers.files import some_of
 from solomix.corpus.readers.manifest import SPELLINGS
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.user_tables import read_user_table
+from solomix.messages import log, some_of
+from solomix.tables.user_tables import read_user_table
 
 COLUMNS = {
     "clip_id": ("id", "clip", "name", "path", *SPELLINGS["path"]),

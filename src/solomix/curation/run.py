@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from solomix.corpus.decisions import REVIEW_FILE, Decision, DecisionLog
+from solomix.corpus.fingerprints import CLIP_OF_STAMP
 from solomix.corpus.reviewed import (
     PUBLIC_TABLES,
     UNREVIEWED_TABLES,
@@ -18,7 +20,6 @@ from solomix.corpus.reviewed import (
     with_columns,
     write_tables,
 )
-from solomix.corpus.stamps import CLIP_OF_STAMP
 from solomix.curation.aesthetics import AESTHETICS, aesthetics
 from solomix.curation.analysis import Analysis, analyse
 from solomix.curation.clap_labels import LABEL_VECTORS, SOUND_VECTORS, clap_labels
@@ -26,9 +27,8 @@ from solomix.curation.precision import Estimate, RandomSample
 from solomix.curation.references import read_list, read_truth
 from solomix.curation.verdicts import SCORES, decided, score_corpus
 from solomix.engine.choose import Engine
-from solomix.store.atomic import remove_drafts
-from solomix.store.decisions import REVIEW_FILE, Decision, DecisionLog
-from solomix.store.folders import full_path
+from solomix.io.atomic import remove_drafts
+from solomix.io.folders import full_path
 
 RUN_TABLES = {
     **PUBLIC_TABLES,

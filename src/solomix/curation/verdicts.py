@@ -12,16 +12,16 @@ import polars as pl
 from solomix.audio.decode import DecodeError, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.batches import ClipFile, map_files, read_ahead
-from solomix.corpus.stamps import stamped
+from solomix.corpus.fingerprints import stamped
 from solomix.curation.measures import Measure
-from solomix.curation.score import SCORING_VERSION, Score, score_stream, verdict_of
-from solomix.curation.segments import Segment, solo_segments
+from solomix.detector.model import load_detector, uses_pytorch
+from solomix.detector.score import SCORING_VERSION, Score, score_stream, verdict_of
+from solomix.detector.segments import Segment, solo_segments
 from solomix.engine.choose import Engine
 from solomix.engine.devices import best_device, is_cuda
 from solomix.errors import SolomixError
-from solomix.models.detector import load_detector, uses_pytorch
-from solomix.store.folders import full_path
-from solomix.store.tables import TableFormat
+from solomix.io.folders import full_path
+from solomix.tables.versioned import TableFormat
 
 GPU_SHARE = 0.25  # decoding is on the CPU, so one worker would leave a GPU idle
 ROWS_AT_ONCE = 50_000  # as Python objects

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
+from solomix.messages import log
 
 MAX_RETRIES = 3  # of one batch
 

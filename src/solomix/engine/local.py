@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 
 from solomix.engine.deaths import MAX_RETRIES, Batches, WorkersKilled
 from solomix.engine.devices import chosen_device, using_device
-from solomix.engine.progress import log, progress_bar
+from solomix.engine.progress import progress_bar
 from solomix.engine.signals import interrupts_kept_from_children
 from solomix.errors import SolomixError
+from solomix.messages import log
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

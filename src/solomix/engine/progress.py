@@ -1,12 +1,8 @@
-"""Progress bars and notices, both on standard error."""
+"""Progress bars, on standard error."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-# Whatever is left out, missing or assumed is said here. Python shows warnings with no set-up.
-log = logging.getLogger("solomix")
 
 LOG_EVERY_S = 30
 

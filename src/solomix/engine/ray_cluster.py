@@ -11,9 +11,9 @@ from unittest import mock
 
 import ray
 
-from solomix.engine.progress import log
 from solomix.engine.signals import stop_held_back
 from solomix.errors import SolomixError
+from solomix.messages import log
 
 CONNECT_TIMEOUT_S = 10
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}

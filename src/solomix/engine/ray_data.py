@@ -13,9 +13,9 @@ from typing import Any
 from solomix.engine.deaths import MAX_RETRIES, Batches, blamed
 from solomix.engine.devices import is_cuda, using_device
 from solomix.engine.local import Item, Result
-from solomix.engine.progress import log, progress_bar
+from solomix.engine.progress import progress_bar
 from solomix.errors import SolomixError, needs_extra
-from solomix.wording import counted
+from solomix.messages import counted, log
 
 with needs_extra("ray", "--engine ray"):
     import ray

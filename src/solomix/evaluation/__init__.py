@@ -1,1 +1,1 @@
-"""Score separations and votes, with intervals."""
+"""Score separations, with intervals."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from solomix.models.separator_folder import is_unfinished
+from solomix.models.separator.folder import is_unfinished
 
 MAX_QUERY_CHARACTERS = 60
 

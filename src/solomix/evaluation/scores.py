@@ -10,8 +10,8 @@ import polars as pl
 
 from solomix.evaluation.intervals import mean_interval
 from solomix.evaluation.scoring import SCORES
-from solomix.store.folders import full_path
-from solomix.wording import counted, noun
+from solomix.io.folders import full_path
+from solomix.messages import counted, noun
 
 # Mixtures that share a recording, as the base or as the other sound, are not independent.
 RECORDINGS = ("recording", "other_recording")

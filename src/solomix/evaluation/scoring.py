@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from solomix.corpus.stamps import file_stamp
+from solomix.corpus.fingerprints import file_stamp
 from solomix.engine.progress import progress_bar
 from solomix.evaluation import metrics
 from solomix.evaluation.assignment import best_grouping, best_matching
-from solomix.evaluation.benchmarks import Benchmark, Case
 from solomix.evaluation.systems import System
-from solomix.store.folders import exclusive
-from solomix.store.resumable import ResumableTable
-from solomix.store.tables import TableFormat
+from solomix.evaluation.test_sets import Benchmark, Case
+from solomix.io.folders import exclusive
+from solomix.tables.resumable import ResumableTable
+from solomix.tables.versioned import TableFormat
 
 SCORES = TableFormat("scores", 1)
 METRICS_VERSION = 1  # raise it when a change alters scores, so that stored ones are worked out again

@@ -8,11 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from solomix.audio.decode import read_audio
-from solomix.corpus.readers.files import list_audio, some_of
-from solomix.corpus.stamps import file_stamp
-from solomix.engine.progress import log
+from solomix.corpus.fingerprints import file_stamp
+from solomix.corpus.readers.files import list_audio
 from solomix.errors import SolomixError
-from solomix.evaluation.benchmarks import Benchmark, Case
 from solomix.evaluation.output_files import (
     are_one_systems,
     is_named_after,
@@ -20,7 +18,8 @@ from solomix.evaluation.output_files import (
     possible_names,
     query_name,
 )
-from solomix.wording import counted
+from solomix.evaluation.test_sets import Benchmark, Case
+from solomix.messages import counted, log, some_of
 
 LENGTH_SLACK_S = 0.1  # a system may lose or add a frame at the end
 
@@ -44,7 +43,7 @@ def open_system(model: Any, benchmark: Benchmark, **loading: Any) -> System:
 
 class Model:
     def __init__(self, model: Any, benchmark: Benchmark, loading: dict[str, Any]) -> None:
-        from solomix.models.separator import load_separator
+        from solomix.models.separator.runner import load_separator
 
         self.separator = load_separator(model, **loading)
         self.rate_hz, self.takes_query = benchmark.rate_hz, self.separator.takes_query

@@ -7,7 +7,7 @@ import polars as pl
 from solomix.exports import ATTRIBUTION_FILE
 from solomix.exports.format import Draft, Format, Written
 from solomix.exports.items import CLIP_RECORD, MIXTURE_RECORD, TEXT
-from solomix.store.tables import write_parquet
+from solomix.tables.versioned import write_parquet
 
 
 def _finish(draft: Draft) -> None:

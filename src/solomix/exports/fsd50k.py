@@ -11,8 +11,8 @@ from solomix.corpus.ontology import ancestors, find_class
 from solomix.exports.format import Draft, Format
 from solomix.exports.items import Item, unique_name
 from solomix.exports.provenance import joined
-from solomix.store.atomic import write_text
-from solomix.store.user_tables import write_user_csv
+from solomix.io.atomic import write_text
+from solomix.tables.user_tables import write_user_csv
 
 COLUMNS = {"dev": ("fname", "labels", "mids", "split"), "eval": ("fname", "labels", "mids")}
 

@@ -1,8 +1,8 @@
 """FUSS's layout: each mixture beside a folder of its sources, and a list for each split."""
 
-from solomix.engine.progress import log
 from solomix.exports.format import Draft, Format
 from solomix.exports.items import Item
+from solomix.messages import log
 
 DURATION_S = 10
 MAX_SOURCES = 4

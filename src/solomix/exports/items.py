@@ -13,8 +13,8 @@ import polars as pl
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
-from solomix.store.locations import Location, as_table_path, locate
-from solomix.store.remote import listings
+from solomix.io.locations import Location, as_table_path, locate
+from solomix.io.remote import listings
 
 MAX_NAME_LENGTH = 48
 TEXT, TEXTS = pl.String(), pl.List(pl.String)

@@ -11,7 +11,7 @@ from solomix.corpus.readers.records import joined
 from solomix.exports import ATTRIBUTION_FILE
 from solomix.exports.format import Written
 from solomix.exports.items import TEXT, TEXTS, Sound
-from solomix.store.user_tables import write_user_csv
+from solomix.tables.user_tables import write_user_csv
 
 TERMS = ("recording", "licence", "credit")
 

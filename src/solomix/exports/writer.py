@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from solomix.corpus.fingerprints import file_stamps
 from solomix.corpus.readers.records import joined
 from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
-from solomix.corpus.stamps import file_stamps
 from solomix.engine.local import in_batches, map_batches
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
 from solomix.exports import LEFT_OUT_FILE
 from solomix.exports.conversion import write_audio
@@ -23,9 +22,9 @@ from solomix.exports.format import Draft, Format, Written
 from solomix.exports.items import Item, unique_name
 from solomix.exports.licences import licence_name
 from solomix.exports.provenance import write_attribution, write_folder_manifest
-from solomix.store.resumable import resumable_folder
-from solomix.store.user_tables import write_user_csv
-from solomix.wording import noun
+from solomix.messages import log, noun
+from solomix.tables.resumable import resumable_folder
+from solomix.tables.user_tables import write_user_csv
 
 MOST_FOR_THREADS = 2_000  # processes scale further, but take a second to start
 UNREADABLE = "unreadable audio"

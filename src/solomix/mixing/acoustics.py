@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from solomix.audio.rooms import Air, MeasuredRoom, Room
-from solomix.mixing.cast import Uniform
+from solomix.mixing.pool import Uniform
 from solomix.mixing.recipe import Stem
 
 BASE_DISTANCE_M = (1.0, 3.0)

@@ -3,13 +3,12 @@
 import polars as pl
 
 from solomix.corpus.splits import HELD_OUT_SPLITS
-from solomix.distance.judge import Answers
-from solomix.distance.levels import LevelAnswers
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.mixing.cast import descriptions_of
+from solomix.judges.judge import Answers
+from solomix.judges.levels import LevelAnswers
+from solomix.messages import clips_and_segments, counted, log, noun
 from solomix.mixing.options import MixOptions
-from solomix.wording import clips_and_segments, counted, noun
+from solomix.mixing.pool import descriptions_of
 
 
 def warn_of_blended_splits(clips: pl.DataFrame, source: str) -> None:

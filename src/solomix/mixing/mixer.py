@@ -12,15 +12,15 @@ import polars as pl
 from solomix.audio.rooms import read_response
 from solomix.corpus.bank import open_bank
 from solomix.corpus.sources import Sources, as_sources, read_sources
-from solomix.distance.choose import load_judge
-from solomix.distance.judge import Judge
-from solomix.distance.settings import settings_of
 from solomix.engine.choose import Engine
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.mixing.cast import Cast, descriptions_of
+from solomix.judges.choose import load_judge
+from solomix.judges.judge import Judge
+from solomix.judges.settings import settings_of
+from solomix.messages import log
 from solomix.mixing.checks import check_known, check_variety, warn_of_blended_splits, without_ready_mixtures
 from solomix.mixing.options import MixOptions, checked_number
+from solomix.mixing.pool import Cast, descriptions_of
 from solomix.mixing.recipe import Recipe
 from solomix.mixing.render import Mixture, render
 from solomix.mixing.scene_sampler import SceneSampler

@@ -1,9 +1,7 @@
 """The choices that shape a mixer's mixtures."""
 
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from difflib import get_close_matches
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
@@ -11,8 +9,9 @@ from typing import Any, Literal, cast, get_args
 import numpy as np
 
 from solomix.errors import SolomixError
+from solomix.io.locations import full_location
+from solomix.messages import did_you_mean
 from solomix.mixing.recipe import Measure
-from solomix.store.locations import full_location
 
 Strategy = Literal["distance", "random", "shuffled"]
 # The type, the least and the most.
@@ -52,12 +51,6 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise SolomixError(
             f"{name} must be one of {', '.join(choices)}, not {value!r}.{did_you_mean(value, choices)}"
         )
-
-
-def did_you_mean(word: Any, known: Collection[str]) -> str:
-    """A sentence to add to a message, or nothing if no known word is near."""
-    nearest = get_close_matches(str(word).strip().lower(), known, n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solomix.corpus.bank import FULL_SCALE, Bank
-from solomix.mixing.cast import Uniform
+from solomix.mixing.pool import Uniform
 
 QUICK_TRIES = 8
 WANTED_OVERLAP_BLOCKS = 10

@@ -10,9 +10,9 @@ import numpy as np
 from solomix.audio.effects import Loop
 from solomix.corpus.bank import Bank
 from solomix.mixing.acoustics import at_distances
-from solomix.mixing.cast import Cast, Member, Role, Uniform
 from solomix.mixing.options import MixOptions
 from solomix.mixing.placement import Place, place
+from solomix.mixing.pool import Cast, Member, Role, Uniform
 from solomix.mixing.recipe import Recipe, Stem
 
 

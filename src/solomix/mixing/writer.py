@@ -17,13 +17,13 @@ from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, in_batches
 from solomix.errors import SolomixError
+from solomix.io.atomic import draft_beside, remove_drafts
+from solomix.io.folders import full_path
+from solomix.io.locations import full_location
+from solomix.messages import counted
 from solomix.mixing.mixer import Mixer
 from solomix.mixing.render import render
-from solomix.store.atomic import draft_beside, remove_drafts
-from solomix.store.folders import full_path
-from solomix.store.locations import full_location
-from solomix.store.resumable import ResumableTable
-from solomix.wording import counted
+from solomix.tables.resumable import ResumableTable
 
 # Columns of the clip table that each mixture repeats for its stems, so that a set stands on its own.
 PROVENANCE = {

@@ -3,7 +3,7 @@
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns
-from solomix.store.locations import Location
+from solomix.io.locations import Location
 
 SPLITS = ("development", "validation", "evaluation")
 CAPTIONS = tuple(f"caption_{number}" for number in range(1, 6))

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns, spaced
-from solomix.store.locations import Location
+from solomix.io.locations import Location
 
 METADATA = "meta/esc50.csv"
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -11,12 +11,12 @@ import polars as pl
 
 from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.locations import Location, Url, as_table_path, is_url
-from solomix.store.members import GZIPPED_SUFFIXES, PACK_SUFFIXES, file_of
-from solomix.store.ranges import file_state
-from solomix.store.remote import listings
+from solomix.io.locations import Location, Url, as_table_path, is_url
+from solomix.io.members import GZIPPED_SUFFIXES, PACK_SUFFIXES, file_of
+from solomix.io.ranges import file_state
+from solomix.io.remote import listings
+from solomix.messages import log, some_of
 
 AUDIO_SUFFIXES = frozenset(
     """
@@ -210,12 +210,6 @@ def real_paths_below(root: Location) -> pl.Expr:
     """What `real_paths` gives for the files of a plain listing, with no second look at their folders."""
     real_root = _printable(as_prefix(root.resolve()))
     return (real_root + pl.col("path").str.strip_prefix(as_prefix(root))).alias(REAL_PATH)
-
-
-def some_of(paths: Sequence[str]) -> str:
-    """For a message: the first few, and how many more there are."""
-    shown = ", ".join(f"'{path}'" for path in paths[:3])
-    return shown if len(paths) <= 3 else f"{shown} and {len(paths) - 3:,} more"
 
 
 def _printable(path: str) -> str:

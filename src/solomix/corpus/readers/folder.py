@@ -4,22 +4,21 @@ import polars as pl
 
 from solomix.corpus.readers.clotho import CLOTHO
 from solomix.corpus.readers.esc50 import ESC50
-from solomix.corpus.readers.files import Listing, list_audio, real_paths_below, some_of
+from solomix.corpus.readers.files import Listing, list_audio, real_paths_below
 from solomix.corpus.readers.fsd50k import FSD50K
 from solomix.corpus.readers.fuss import FUSS
 from solomix.corpus.readers.layout import Layout
 from solomix.corpus.readers.manifest import FOLDER_MANIFEST, read_manifest
-from solomix.corpus.readers.packs import read_packs
 from solomix.corpus.readers.rows import as_clip_table, as_prefix
+from solomix.corpus.readers.shards import read_packs
 from solomix.corpus.readers.split_folders import WITHOUT_SUFFIX, plain_rows
 from solomix.corpus.readers.tau import TAU
 from solomix.corpus.readers.urbansound8k import URBANSOUND8K
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.locations import Location, Url
-from solomix.store.members import without_place
-from solomix.store.remote import StorageError, listings
-from solomix.wording import counted
+from solomix.io.locations import Location, Url
+from solomix.io.members import without_place
+from solomix.io.remote import StorageError, listings
+from solomix.messages import counted, log, some_of
 
 LAYOUTS = (FSD50K, CLOTHO, ESC50, URBANSOUND8K, TAU, FUSS)
 MARKERS = (FOLDER_MANIFEST, *(marker for layout in LAYOUTS for marker in layout.markers))

@@ -9,7 +9,7 @@ import polars as pl
 from solomix.corpus.ontology import SoundClass, find_class, most_specific
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns
 from solomix.errors import SolomixError
-from solomix.store.locations import Location
+from solomix.io.locations import Location
 
 PRESENT_AND_PREDOMINANT = 1
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from solomix.corpus.readers.layout import Layout
 from solomix.errors import SolomixError
-from solomix.store.locations import Location
+from solomix.io.locations import Location
 
 LIST_BY_SPLIT = {split: f"{split}_example_list.txt" for split in ("train", "validation", "eval")}
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from solomix.store.locations import Location
-from solomix.store.user_tables import parse_user_table
+from solomix.io.locations import Location
+from solomix.tables.user_tables import parse_user_table
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import polars as pl
 from solomix.corpus.readers.files import real_paths
 from solomix.corpus.readers.rows import RUN_COLUMNS, as_prefix
 from solomix.corpus.table import CLIP_SCHEMA
-from solomix.engine.progress import log
 from solomix.errors import SolomixError
-from solomix.store.locations import Location, full_location, is_url, locate
-from solomix.store.user_tables import parse_user_table, to_numbers
+from solomix.io.locations import Location, full_location, is_url, locate
+from solomix.messages import log
+from solomix.tables.user_tables import parse_user_table, to_numbers
 
 FOLDER_MANIFEST = "clips.csv"
 SPELLINGS = {

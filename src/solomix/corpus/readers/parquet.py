@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.readers.files import some_of
+from solomix.corpus.fingerprints import listed_state
 from solomix.corpus.readers.manifest import absolute_paths
 from solomix.corpus.readers.records import Row, as_table, described, field_of
-from solomix.corpus.stamps import listed_state
 from solomix.errors import SolomixError
-from solomix.store.locations import locate
-from solomix.store.parquet_audio import Contents, contents_of, open_parquet, row_member
-from solomix.store.remote import FileState
+from solomix.io.locations import locate
+from solomix.io.parquet_audio import Contents, contents_of, open_parquet, row_member
+from solomix.io.remote import FileState
+from solomix.messages import some_of
 
 MAX_GROUP_BYTES = 2_000_000_000  # a worker holds a whole row group
 ROWS_AT_ONCE = 32

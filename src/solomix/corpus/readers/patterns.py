@@ -6,9 +6,10 @@ from itertools import islice
 
 from braceexpand import braceexpand
 
-from solomix.corpus.readers.files import check_not_refused, is_pack_name, real_paths, some_of
+from solomix.corpus.readers.files import check_not_refused, is_pack_name, real_paths
 from solomix.errors import SolomixError
-from solomix.store.locations import Location, locate
+from solomix.io.locations import Location, locate
+from solomix.messages import some_of
 
 MAX_PACKS = 1_000_000
 BRACES = re.compile(r"\{[^{}]*(\.\.|,)[^{}]*\}")

@@ -3,8 +3,8 @@
 import polars as pl
 
 from solomix.corpus.table import CLIP_SCHEMA
-from solomix.store.locations import Location
-from solomix.store.members import without_place
+from solomix.io.locations import Location
+from solomix.io.members import without_place
 
 # Starts the `recording` of a file that nothing ties to another. The file's clip id follows.
 OWN_RECORDING = "file:"

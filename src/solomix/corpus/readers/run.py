@@ -6,7 +6,7 @@ from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, stretch_id
 from solomix.corpus.reviewed import REVIEW_COLUMNS, read_tables
 from solomix.corpus.table import MAY_BE
 from solomix.errors import SolomixError
-from solomix.store.locations import Location
+from solomix.io.locations import Location
 
 
 def read_run(run: Location) -> pl.DataFrame:

@@ -8,8 +8,8 @@ import polars as pl
 from solomix.corpus.readers.layout import freesound_recording
 from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.splits import HELD_OUT_SPLITS, TRAINING_SPLITS
-from solomix.engine.progress import log
-from solomix.store.locations import Location
+from solomix.io.locations import Location
+from solomix.messages import log
 
 WITHOUT_SUFFIX = pl.col("path").str.replace(r"\.[^./]*$", "")
 

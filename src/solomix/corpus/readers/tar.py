@@ -9,14 +9,14 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from solomix.corpus.readers.files import is_audio_name, some_of
+from solomix.corpus.readers.files import is_audio_name
 from solomix.corpus.readers.records import Row, as_table, described, field_of, joined
-from solomix.store.clip_files import open_tar
-from solomix.store.gzipped import plain_tar
-from solomix.store.members import CHECKED_BYTES, Member, checksum, plain_name
-from solomix.store.ranges import open_file
-from solomix.store.remote import FileState
-from solomix.wording import counted
+from solomix.io.clip_files import open_tar
+from solomix.io.gzipped import plain_tar
+from solomix.io.members import CHECKED_BYTES, Member, checksum, plain_name
+from solomix.io.ranges import open_file
+from solomix.io.remote import FileState
+from solomix.messages import counted, some_of
 
 SIDECAR_SUFFIXES = ("json", "txt")  # and any field's name, such as cls
 TABLE_SUFFIXES = ("csv", "tsv", "jsonl", "parquet")

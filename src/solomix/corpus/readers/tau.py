@@ -3,7 +3,7 @@
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, read_columns, spaced
-from solomix.store.locations import Location
+from solomix.io.locations import Location
 
 # The `evaluate` list is the test list with its labels.
 SPLIT_BY_LIST = {"train": "train", "test": "test", "evaluate": "test"}

@@ -3,7 +3,7 @@
 import polars as pl
 
 from solomix.corpus.readers.layout import Layout, freesound_credit, freesound_recording, read_columns, spaced
-from solomix.store.locations import Location
+from solomix.io.locations import Location
 
 METADATA = "metadata/UrbanSound8K.csv"
 

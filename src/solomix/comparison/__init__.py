@@ -1,0 +1,1 @@
+"""Train separators on several kinds of data, and compare their scores."""

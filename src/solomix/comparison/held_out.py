@@ -1,0 +1,57 @@
+"""Choose test clips that no arm of a comparison has heard."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from solomix.corpus.bank import open_bank
+from solomix.corpus.copies import SKETCH_RATE_HZ, duplicate_groups, sketches_of
+from solomix.corpus.sources import read_sources
+from solomix.corpus.splits import TEST_SPLITS, VALIDATION_SPLITS, shared_clips
+from solomix.errors import SolomixError
+from solomix.messages import counted, log, some_of
+
+Heard = tuple[Sequence[str | Path], pl.DataFrame]  # sources, and their clips that are trained on
+
+
+def read_test_clips(sources: Sequence[str | Path], split: str | None) -> pl.DataFrame:
+    """Without a `split`: the test split, or else the validation split, or else every clip."""
+    clips = read_sources(sources, split)
+    splits = (clips.filter(pl.col("split").is_in(names)) for names in (TEST_SPLITS, VALIDATION_SPLITS))
+    return next((held_out for held_out in splits if held_out.height), clips)
+
+
+def unheard_clips(
+    test: pl.DataFrame, test_sources: Sequence[str | Path], training: Sequence[Heard]
+) -> tuple[pl.DataFrame, int]:
+    """Drop the test clips that share a recording with training, or with a copy of one of its sounds.
+
+    Also returns how many were dropped.
+    """
+    distinct: list[Heard] = []
+    for sources, clips in training:
+        if not any(clips.equals(other) for _, other in distinct):
+            distinct.append((sources, clips))
+    heard = pl.concat([shared_clips(test, clips) for _, clips in distinct])["recording"]
+    kept = test.filter(~pl.col("recording").is_in(heard.implode()))
+    if kept.height:
+        bank, kept = open_bank(kept, test_sources, SKETCH_RATE_HZ)
+        banks = [bank, *(open_bank(clips, sources, SKETCH_RATE_HZ)[0] for sources, clips in distinct)]
+        groups = duplicate_groups(np.concat([sketches_of(each) for each in banks]))
+        is_copy = np.isin(groups[: kept.height], groups[kept.height :])
+        heard = pl.concat([heard, kept["recording"].filter(is_copy)])
+    is_heard = pl.col("recording").is_in(heard.implode())
+    kept, dropped = kept.filter(~is_heard), test.filter(is_heard)["path"].to_list()
+    if kept.is_empty():
+        raise SolomixError(
+            f"Every test clip of {', '.join(map(str, test_sources))} is also trained on. Give other "
+            "recordings with --test, or make held-out splits with `solomix split`."
+        )
+    if dropped:
+        log.warning(
+            f"{len(dropped):,} of the {counted(test.height, 'test clip')} cannot be used, for sharing a "
+            f"recording or a sound with the training clips: {some_of(dropped)}."
+        )
+    return kept, len(dropped)

@@ -1,0 +1,1 @@
+"""The single-source detector: load it and score audio."""

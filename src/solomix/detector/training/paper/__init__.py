@@ -1,0 +1,1 @@
+"""Train FSD50K-Solo's classifier on a frozen encoder."""

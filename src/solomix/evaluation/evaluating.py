@@ -1,0 +1,74 @@
+"""Score a separator, or a folder of any system's outputs, on mixtures with known stems."""
+
+from pathlib import Path
+from typing import Any
+
+from solomix.corpus.outputs import check_replaceable, table_file
+from solomix.corpus.readers.esc50 import ESC50
+from solomix.corpus.readers.folder import layout_at
+from solomix.errors import SolomixError
+from solomix.evaluation.report import is_scores_report, write_scores_report
+from solomix.evaluation.scores import Scores
+from solomix.evaluation.scoring import SCORES, write_scores
+from solomix.evaluation.systems import open_system
+from solomix.evaluation.test_sets import open_benchmark
+from solomix.evaluation.training_record import count_heard_mixtures
+from solomix.io.folders import full_path
+from solomix.messages import log
+from solomix.mixing.mix import mix
+
+# Each clip against one of another class, at equal energy over their five seconds.
+ESC50_PROTOCOL: dict[str, Any] = {"seconds": 5, "strategy": "random", "gamma_db": 0, "measure": "window"}
+ESC50_FOLDER = "esc50-mixtures"
+
+
+def evaluate(
+    model: Any,
+    mixtures: str | Path,
+    out: str | Path,
+    *,
+    split: str | None = None,
+    device: str | None = None,
+    module: Any = None,
+    text_encoder: Any = None,
+    report: bool = True,
+) -> Scores:
+    """Write a row of scores for each mixture to `out`, and a page of the same name beside it.
+
+    `model` is a folder of outputs, or whatever `load_separator` takes with `device`, `module` and
+    `text_encoder`. `mixtures` is a set from `mix`, FUSS with its `split`, AudioSep's ESC-50 test set, or
+    ESC-50 itself, which is first mixed into a folder beside `out`.
+
+    Scores that `out` holds are kept while their mixture and the model or its outputs are unchanged.
+    """
+    mixtures, out = full_path(mixtures), _checked_scores(out)
+    if isinstance(model, str | Path) and not (model := full_path(model)).exists():
+        raise SolomixError(f"{model} does not exist. Give a trained model, or a folder of outputs.")
+    if split is None and mixtures.is_dir() and layout_at(mixtures) is ESC50:
+        mixtures = _mix_esc50(mixtures, out.with_name(ESC50_FOLDER))
+    benchmark = open_benchmark(mixtures, split)
+    system = open_system(model, benchmark, device=device, module=module, text_encoder=text_encoder)
+    name = str(model) if isinstance(model, Path) else type(model).__name__
+    settings: dict[str, Any] = {"model": name, "mixtures": str(mixtures), "takes_query": system.takes_query}
+    if isinstance(model, Path):
+        settings["heard_mixtures"] = count_heard_mixtures(
+            model.parent if model.is_file() else model, benchmark
+        )
+    scores = Scores(out, write_scores(system, benchmark, out, settings), settings)
+    if report:
+        write_scores_report(scores, system, benchmark)
+    else:
+        scores.report.unlink(missing_ok=True)  # it would show the scores that were replaced
+    return scores
+
+
+def _checked_scores(out: str | Path) -> Path:
+    out = table_file(out, [".parquet"])
+    for path, is_ours in ((out, SCORES.matches), (out.with_suffix(".html"), is_scores_report)):
+        check_replaceable(path, path.exists() and is_ours(path))
+    return out
+
+
+def _mix_esc50(corpus: Path, out: Path) -> Path:
+    log.info(f"Each of ESC-50's clips is mixed once, at 0 dB, in {out}.")
+    return mix(corpus, out, None, **ESC50_PROTOCOL).folder

@@ -1,0 +1,1 @@
+"""Make clean clips from class names."""

@@ -1,0 +1,1 @@
+"""Local, remote and archived files; atomic writes; locks; the cache folder."""

@@ -1,0 +1,57 @@
+"""Paths, the cache folder, and the lock that keeps two commands out of one output folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from solomix.errors import SolomixError
+
+# One slash is enough, since Path folds a URL's two. A Windows drive has a single letter.
+URL_SCHEME = re.compile(r"((?:[A-Za-z][A-Za-z0-9+.-]+::)*[A-Za-z][A-Za-z0-9+.-]+):(?:[/\\]|$)")
+
+REPORT_FILE = "report.html"
+
+
+def full_path(path: str | Path) -> Path:
+    """A local path as a user wrote it, made independent of the working folder. Links are kept."""
+    if scheme := URL_SCHEME.match(os.fspath(path)):  # the rest is not quoted, since it may hold a secret
+        raise SolomixError(
+            f"{scheme[1]}://... is a URL, where a path on this machine is needed. Only sources are read from "
+            "URLs, and results go to a disk, not to a URL. Give a local path, and copy the files yourself."
+        )
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for things that can be made again. SOLOMIX_CACHE moves it."""
+    folder = full_path(os.environ.get("SOLOMIX_CACHE") or platformdirs.user_cache_dir("solomix")) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def check_not_a_file(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise SolomixError(f"{folder} is a file, but the output is a folder. Choose another --out.")
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Create `folder` and hold it. The system frees the lock if the process dies."""
+    check_not_a_file(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise SolomixError(
+            f"Another solomix command is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

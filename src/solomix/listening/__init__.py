@@ -1,0 +1,1 @@
+"""Blind listening tests: items, the voting page and results."""

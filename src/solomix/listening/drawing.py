@@ -1,0 +1,117 @@
+"""Draw the items of a listening test: recordings of several sounds, each with one of them as its target."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import polars as pl
+
+from solomix.corpus import ontology
+from solomix.corpus.readers.files import real_paths
+from solomix.judges.by_words import SCATTERED, profile_by_words
+from solomix.judges.sound_table import SETTING_MASKS
+from solomix.listening.items import Item
+from solomix.messages import counted, log
+from solomix.mixing.writer import MixtureSet
+
+# "and" parts two sounds only before a new subject: "a machine whines and squeals" is one.
+SUBJECT = f"an?|the|some|someone|somebody|another|wind|water|rain|thunder|music|traffic|{SCATTERED.pattern}"
+NEW_SOUND = re.compile(
+    r"(?:;|,? (?:and )?(?:as well as|as|while|whilst|followed by)) "
+    rf"|(?:,|,? (?:and then|and|then|before|after)) (?=(?:{SUBJECT})\b)",
+    re.IGNORECASE,
+)
+LEAD_IN = re.compile(r"^(?:as|while|whilst|before|after|first|then) ", re.IGNORECASE)
+NO_SUBJECT = re.compile(r"(?:it|its|they|he|she|if|though|in|on|at|\w+ing)\b", re.IGNORECASE)
+SETTINGS_BY_BENCHMARK = {
+    "Indoor+City": ("home", "office", "venue", "street", "transit", "worksite"),
+    "Outdoor+Wild": ("nature", "farm", "shore"),
+    "Music": ("stage",),
+}
+
+Row = dict[str, Any]
+
+
+def clip_items(clips: pl.DataFrame, rng: random.Random, by_setting: bool) -> Iterator[Item]:
+    """In random order, an item for each recording whose captions or labels name two sounds or more."""
+    is_there = [real is not None for real in real_paths(clips["path"])]
+    named = [name for name in clips.columns if name.casefold() == "benchmark"]
+    rows = clips.filter(is_there).with_columns(benchmark=pl.coalesce(*named, "corpus")).to_dicts()
+    rng.shuffle(rows)
+    used = set()
+    for clip in rows:
+        if clip["recording"] in used or not (described := _described(clip, rng)):
+            continue
+        caption, sounds = described
+        if benchmark := _setting(sounds) if by_setting else clip["benchmark"]:
+            used.add(clip["recording"])
+            yield Item(clip["path"], caption, rng.choice(sounds), benchmark, clip["start_s"], clip["end_s"])
+
+
+def mixture_items(mixtures: MixtureSet, rng: random.Random, by_setting: bool) -> Iterator[Item]:
+    """In random order, an item for each mixture that holds the sound of its query."""
+    folder = mixtures.folder
+    usable = mixtures.table.filter(pl.col("query").is_not_null(), ~pl.col("query_is_absent"))
+    rows = usable.select("mixture", "stems", "captions", "query").rows()
+    rng.shuffle(rows)
+    for mixture, stems, captions, query in rows:
+        sounds = [caption or "another sound" for caption in captions]
+        if benchmark := _setting(sounds) if by_setting else folder.name:
+            yield Item(
+                str(folder / mixture), _listed(sounds), query, benchmark, reference=str(folder / stems[0])
+            )
+
+
+def first_of_each(items: Iterable[Item], count: int) -> list[Item]:
+    """The first `count` items of each benchmark."""
+    seen: Counter[str] = Counter()
+    taken = []
+    for item in items:
+        seen[item.benchmark] += 1
+        if seen[item.benchmark] <= count:
+            taken.append(item)
+    for benchmark, found in seen.items():
+        if found < count:
+            log.warning(
+                f"{benchmark}: only {found:,} of the {counted(count, 'item')} asked for could be drawn."
+            )
+    return sorted(taken, key=lambda item: item.benchmark)
+
+
+def sounds_in(caption: str) -> list[str]:
+    """The parts of a caption that each name a sound of their own."""
+    lines = NEW_SOUND.sub("\n", " ".join(caption.split())).splitlines()
+    parts = (LEAD_IN.sub("", line.strip(" .,")) for line in lines)
+    sounds = [part for part in parts if not NO_SUBJECT.match(part) and profile_by_words(part)]
+    return [sound[0].upper() + sound[1:] for sound in sounds]
+
+
+def _described(clip: Row, rng: random.Random) -> tuple[str, list[str]] | None:
+    """A caption, and the two or more sounds that could be its target."""
+    for caption in rng.sample(clip["captions"], len(clip["captions"])):
+        if len(sounds := sounds_in(caption)) > 1:
+            return caption, sounds
+    # FSD50K gives a bark the labels Dog and Animal as well.
+    classes = {label: ontology.find_class(label) for label in clip["labels"]}
+    specific = ontology.most_specific(filter(None, classes.values()))
+    sounds = [label.replace("_", " ") for label, sound in classes.items() if not sound or sound in specific]
+    return (next(iter(clip["captions"]), _listed(sounds)), sounds) if len(sounds) > 1 else None
+
+
+def _setting(sounds: list[str]) -> str | None:
+    """The benchmark whose settings most of the sounds are heard in, unless two are level."""
+    masks = [profile.settings for profile in map(profile_by_words, sounds) if profile]
+    support = Counter(
+        {
+            benchmark: sum(any(mask & SETTING_MASKS[name] for name in names) for mask in masks)
+            for benchmark, names in SETTINGS_BY_BENCHMARK.items()
+        }
+    )
+    (best, most), (_, next_most) = support.most_common(2)
+    return best if most > next_most else None
+
+
+def _listed(sounds: list[str]) -> str:
+    return " + ".join(sounds)

@@ -1,0 +1,64 @@
+"""report.html for a mixture set: its levels, and examples to hear with their stems."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from solomix.audio import levels
+from solomix.audio.decode import read_audio
+from solomix.audio.spectrogram import RATE_HZ
+from solomix.io.folders import REPORT_FILE
+from solomix.mixing.writer import MixtureSet
+from solomix.pages.shell import listening_gain, plot_line, sound_uri, spectrogram_uri, write_page
+
+EXAMPLES = 6
+EXAMPLE_S = 30.0
+PLOT_RANGE_DB = 50
+PLOT_POINTS = 150
+HISTOGRAM_BINS = 31  # odd, so that 0 dB is in the middle of one
+MAX_ROWS = 300
+
+
+def write_mixtures_report(mixtures: MixtureSet) -> None:
+    table, settings = mixtures.table, mixtures.settings
+    added = (
+        table.filter(pl.col("stems").list.len() > 1)
+        .select(pl.col("level_db", "distances", "labels").list.slice(1))
+        .explode("level_db", "distances", "labels")
+    )
+    reach_db = max(settings["gamma_db"], np.ceil(np.abs(added["level_db"].to_numpy()).max(initial=1)))
+    counts, _ = np.histogram(added["level_db"], HISTOGRAM_BINS, (-reach_db, reach_db))
+    level_db = pl.col("level_db")
+    classes = added.group_by("labels").agg(
+        count=pl.len(), mean_db=level_db.mean(), quieter=(level_db < 0).mean(), louder=(level_db > 0).mean()
+    )
+    write_page(
+        mixtures.folder / REPORT_FILE,
+        "mixing/report.html",
+        settings=settings,
+        count=table.height,
+        num_clips=table["clip_ids"].explode().n_unique(),
+        distances=added["distances"].value_counts(normalize=True).sort("distances", nulls_last=True).rows(),
+        histogram=counts.tolist(),
+        reach_db=reach_db,
+        classes=classes.sort("count", "labels", descending=[True, False]).head(MAX_ROWS).to_dicts(),
+        examples=[_example(mixtures, row) for row in table.head(EXAMPLES).to_dicts()],
+    )
+
+
+def _example(mixtures: MixtureSet, row: dict[str, Any]) -> dict[str, Any]:
+    mixture, *stems = (
+        read_audio(mixtures.folder / name, RATE_HZ, 0, EXAMPLE_S) for name in (row["mixture"], *row["stems"])
+    )
+    # One gain for all, so that the stems are heard at their levels in the mixture.
+    gain = min(listening_gain(mixture), 0.99 / max(1e-9, *map(levels.peak, stems)))
+    powers = np.array([levels.block_powers(stem, -(-len(stem) // PLOT_POINTS)) for stem in stems]) + 1e-20
+    depths = np.minimum(1, -10 * np.log10(powers / powers.max()) / PLOT_RANGE_DB)
+    across = (np.arange(depths.shape[1]) + 0.5) / depths.shape[1]
+    return row | {
+        "sound": sound_uri(mixture * gain),
+        "picture": spectrogram_uri(mixture),
+        "stem_sounds": [sound_uri(stem * gain) for stem in stems],
+        "lines": [plot_line(across, depth) for depth in depths],
+    }

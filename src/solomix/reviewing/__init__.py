@@ -1,0 +1,1 @@
+"""Check a run by ear, and tune the detector to the answers."""

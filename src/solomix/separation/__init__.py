@@ -1,0 +1,1 @@
+"""Train separators, and separate recordings with them."""

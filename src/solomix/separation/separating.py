@@ -1,0 +1,181 @@
+"""Separate recordings with a trained model."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+import soundfile
+
+from solomix.audio.decode import DecodeError, file_rate_hz, stream_audio
+from solomix.corpus.fingerprints import file_stamps
+from solomix.corpus.outputs import check_not_a_source
+from solomix.corpus.readers.files import Listing, check_exists, is_pack_name, list_audio
+from solomix.corpus.readers.patterns import expanded, is_pattern
+from solomix.corpus.readers.rows import file_id
+from solomix.corpus.readers.shards import read_packs
+from solomix.corpus.sources import Sources, as_sources
+from solomix.engine.progress import progress_bar
+from solomix.errors import SolomixError
+from solomix.evaluation.output_files import query_name
+from solomix.io.atomic import atomic_path, remove_drafts
+from solomix.io.folders import exclusive, full_path
+from solomix.io.locations import Location, locate
+from solomix.io.members import plain_name
+from solomix.io.remote import listings
+from solomix.messages import counted
+from solomix.separation.queries import warn_of_unknown_queries
+
+if TYPE_CHECKING:
+    from solomix.models.separator.runner import Separator
+
+MAX_WAV_SAMPLES = 2**30 - 2**10  # past 4 GB, a WAV file must be RF64
+
+
+def separate(
+    model: Any,
+    sources: Sources,
+    out: str | Path,
+    query: str | Sequence[str] | None = None,
+    *,
+    device: str | None = None,
+    module: Any = None,
+    text_encoder: Any = None,
+) -> list[Path]:
+    """Separate audio files, or folders of them, and return the paths of the results.
+
+    `rain.mp3` gives `out/rain/QUERY.wav` for each query, or `out/rain/1.wav` and so on from a model that
+    takes none: mono, at the file's own rate, length and level. Finished results are kept, and no other file
+    is replaced. `model` and the keywords are those of `load_separator`, which separates arrays.
+    """
+    from solomix.models.separator.runner import load_separator
+
+    out, queries = full_path(out), list(dict.fromkeys([query] if isinstance(query, str) else query or []))
+    folders = _result_folders(as_sources(sources), out)
+    separator = load_separator(model, device, module=module, text_encoder=text_encoder)
+    jobs = _jobs(separator, queries)
+    if labels := separator.card.get("labels"):
+        warn_of_unknown_queries(queries, list(dict.fromkeys(labels)), separator.checked_encoder)
+    written, failures = [], []
+    with exclusive(out):
+        work = []
+        for (folder, path), stamp in zip(folders.items(), file_stamps(list(folders.values())), strict=True):
+            remove_drafts(folder)  # elsewhere in `out`, another command may be writing
+            for text, names in jobs.items():
+                origin = repr((separator.digest, text, stamp))
+                tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
+                results = [folder / f"{name}.wav" for name in names]
+                work.append((path, text, results, tag, all([_is_done(result, tag) for result in results])))  # noqa: C419
+        for path, text, results, tag, is_done in work:
+            try:
+                if not is_done:
+                    _separate_file(separator, path, text, results, tag)
+                written += results
+            except DecodeError as error:
+                failures.append(str(error))
+            except soundfile.SoundFileError as error:
+                raise SolomixError(
+                    f"The results for {path} cannot be written to {results[0].parent}. "
+                    "Check the free space, then run again."
+                ) from error
+    if failures := list(dict.fromkeys(failures)):
+        others = counted(len(folders) - len(failures), "other file is", "other files are")
+        raise SolomixError("\n".join([*failures, f"{others} separated."] if written else failures))
+    return written
+
+
+def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, str]:
+    """The recording that each folder of results is for."""
+    folders: dict[Path, str] = {}
+    taken: dict[str, str] = {}
+    listings.forget()
+    for source in map(locate, sources):
+        check_not_a_source(out, source)
+        root, paths = _recordings(source, out)
+        if not paths:
+            raise SolomixError(f"No audio files were found in {source}. Check the path.")
+        for path, name in pl.DataFrame({"path": paths}).with_columns(name=file_id(root)).sort("name").rows():
+            folder = out / Path(plain_name(name)).with_suffix("")
+            if (other := taken.setdefault(str(folder).casefold(), path)) != path:
+                raise SolomixError(
+                    f"{other} and {path} would share {folder}. Separate them to different folders."
+                )
+            folders[folder] = path
+    if not folders:
+        raise SolomixError("Nothing was given to separate. Name audio files, or folders of them.")
+    return folders
+
+
+def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
+    """The folder that their names start from, and their paths."""
+    if is_pattern(source):
+        root, packs = expanded(source)
+        listing = Listing(packs=packs)
+    else:
+        check_exists(source)
+        if source.is_dir():
+            root, listing = source, list_audio(source, ())
+        elif is_pack_name(source.name):
+            root, listing = source.parent, Listing(packs=[source.as_posix()])
+        else:
+            return source.parent, [source.as_posix()]
+    loose = [
+        path for path in listing.audio_files if not (Path(path).is_relative_to(out) and _tag_of(Path(path)))
+    ]
+    packed = read_packs(listing.packs, root, loose)["path"].to_list() if listing.packs else []
+    return root, list({*loose, *packed})
+
+
+def _jobs(separator: "Separator", queries: Sequence[str]) -> dict[str | None, list[str]]:
+    """For each pass over a recording, its query and the names of its outputs."""
+    if not separator.takes_query:
+        if queries:
+            raise SolomixError("This model takes no query: it gives every source. Leave out --query.")
+        return {None: [str(number + 1) for number in range(separator.num_outputs)]}
+    if not (queries and all(query.strip() for query in queries)):
+        raise SolomixError("This model separates what a text asks for. Add a query, such as --query dog.")
+    names = [query_name(query) or "query" for query in queries]
+    if len(set(names)) < len(names):
+        names = [f"{number + 1}.{name}" for number, name in enumerate(names)]
+    return {query: [name] for query, name in zip(queries, names, strict=True)}
+
+
+def _tag_of(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
+            return sound.comment if sound.comment.startswith("solomix separate") else None
+    except (OSError, soundfile.SoundFileError, TypeError):
+        return None
+
+
+def _is_done(result: Path, tag: str) -> bool:
+    if result.exists() and _tag_of(result) != tag:
+        raise SolomixError(
+            f"{result} is not from this model, query and recording. Move it, or choose another --out."
+        )
+    return result.exists()
+
+
+def _separate_file(
+    separator: "Separator", path: str, query: str | None, results: list[Path], tag: str
+) -> None:
+    rate_hz = file_rate_hz(path)
+    # Decoding costs little beside separating, and finds damage before any work is done.
+    num_samples = sum(map(len, stream_audio(path, rate_hz)))
+    kind = "WAV" if num_samples <= MAX_WAV_SAMPLES else "RF64"
+    with ExitStack() as stack, progress_bar("Separating", num_samples) as advance:
+        sounds = []
+        for result in results:
+            draft = stack.enter_context(stack.enter_context(atomic_path(result)).open("wb"))
+            sounds.append(
+                stack.enter_context(
+                    soundfile.SoundFile(draft.fileno(), "w", rate_hz, 1, "FLOAT", format=kind, closefd=False)
+                )
+            )
+            sounds[-1].comment = tag
+        for outputs in separator.stream(stream_audio(path, rate_hz), rate_hz, query):
+            for sound, output in zip(sounds, outputs, strict=True):
+                sound.write(output)
+            advance(outputs.shape[1])

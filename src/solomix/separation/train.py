@@ -1,0 +1,77 @@
+"""`train_separator`, which checks what it can before it imports PyTorch."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from solomix.corpus.sources import Sources, as_sources
+from solomix.engine.devices import using_device
+from solomix.errors import SolomixError, needs_extra
+from solomix.io.folders import full_path
+from solomix.mixing.options import checked_number
+from solomix.separation.config import LIMITS, MODELS, NetworkError, early_config
+from solomix.tables.config_file import blamed_on, config_keys
+from solomix.training.stored_settings import check_same_steps
+
+SEPARATOR_DOCS = "docs/separators.md"
+
+
+def train_separator(
+    sources: Sources,
+    out: str | Path,
+    model: Any = "resunet",
+    size: str = "small",
+    steps: int | None = None,
+    seed: int = 0,
+    config: str | Path | Mapping[str, Any] | None = None,
+    *,
+    device: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train a separator on fresh mixtures of the training split of `sources`, and return its card.
+
+    It resumes from `out`, and returns at once if `out` is finished. `load_separator(out)` opens it.
+
+    `model` is "resunet", "tdcn", or your own: a `torch.nn.Module` (which is copied), a function that makes
+    one, or "package.module:factory". Yours is either `forward(mixture (batch, samples)) -> (batch, outputs,
+    samples)`, trained by MixIT, or `forward(mixture, query_embedding) -> (batch, samples)`, trained on the
+    target. To open it again, pass it to `load_separator` as `module`.
+
+    `config` is a TOML file or a mapping, and `settings` replace its keys. They are `Mixer`'s options, such as
+    `strategy`, `judge`, `gamma_db` and `seconds`, and those of training, such as `batch_size` and
+    `text_encoder`. docs/separators.md lists them.
+    """
+    out, file = full_path(out), None
+    if isinstance(config, str | Path):
+        with config_keys(file := full_path(config), SEPARATOR_DOCS) as keys:
+            config = keys
+    given = {name: value for name, value in (settings | {"steps": steps}).items() if value is not None}
+    keys = {**(config or {}), **given}
+    if isinstance(model, str) and model not in MODELS and ":" not in model:
+        raise SolomixError(f"There is no model {model!r}. Use {', '.join(MODELS)} or package.module:factory.")
+    seed = checked_number("seed", seed, *LIMITS["seed"])
+    try:
+        total_steps = early_config(model, size, keys).steps
+    except SolomixError as error:
+        # A fault that the options have without the file is not the file's.
+        with _blamed(None if str(error) == _fault(model, size, given) else file, SolomixError):
+            raise
+    check_same_steps(out, total_steps)
+    with needs_extra("train", "Training"):
+        from solomix.separation import fit as separator
+
+    with using_device(device), _blamed(None if "network" in given else file, NetworkError):
+        return separator.train_separator(as_sources(sources), out, model, size, seed, keys)
+
+
+def _fault(model: Any, size: str, keys: Mapping[str, Any]) -> str | None:
+    try:
+        early_config(model, size, keys)
+    except SolomixError as error:
+        return str(error)
+    return None
+
+
+def _blamed(file: Path | None, kind: type[Exception]) -> AbstractContextManager[None]:
+    return blamed_on(file, SEPARATOR_DOCS, kind) if file else nullcontext()

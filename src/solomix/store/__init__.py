@@ -1,1 +1,0 @@
-"""Versioned tables, atomic writes, locks and the cache folder."""

@@ -1,0 +1,1 @@
+"""Versioned tables and databases, and users' tables and configs."""

@@ -1,0 +1,63 @@
+"""Parquet tables that carry their format, its version and the settings that made them."""
+
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from solomix.errors import SolomixError, check_not_newer
+from solomix.io.atomic import atomic_path
+
+METADATA_KEY = "solomix"
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    name: str
+    version: int
+
+    def write(self, path: Path, table: pl.DataFrame, settings: dict[str, Any] | None = None) -> None:
+        header = {"format": self.name, "version": self.version, "settings": settings or {}}
+        write_parquet(path, table, {METADATA_KEY: json.dumps(header)})
+
+    def matches(self, path: Path) -> bool:
+        """Whether `path` is a table of this format, in any version."""
+        return path.is_file() and _header(path).get("format") == self.name
+
+    def settings(self, path: Path) -> dict[str, Any]:
+        if not path.is_file():
+            raise SolomixError(f"{path} does not exist. Check the path, or run the command that makes it.")
+        header = _header(path)
+        if header.get("format") != self.name:
+            raise SolomixError(
+                f"{path} is damaged or is not a solomix {self.name} table. Move it away and make it again."
+            )
+        check_not_newer(path, header["version"], self.version)
+        return header["settings"]
+
+    def read(self, path: Path) -> pl.DataFrame:
+        self.settings(path)
+        try:
+            # An open file, because Polars reads a name that holds brackets or a star as a pattern.
+            with path.open("rb") as file:
+                return pl.read_parquet(file)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise SolomixError(f"{path} is damaged. Move it away and make it again.") from error
+
+
+def write_parquet(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
+    """By way of memory, since Polars calls a disk that fills in a file's footer a "transport error"."""
+    table.write_parquet(encoded := io.BytesIO(), metadata=metadata)
+    with atomic_path(path) as draft:
+        draft.write_bytes(encoded.getbuffer())
+
+
+def _header(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            return json.loads(pl.read_parquet_metadata(file).get(METADATA_KEY, "{}"))
+    except pl.exceptions.PolarsError:
+        return {}

@@ -1,1 +1,0 @@
-"""One training loop, and a task for each model."""

@@ -1,0 +1,200 @@
+"""The LLM judge, through an OpenAI-compatible mock on loopback."""
+
+import itertools
+import json
+import pickle
+import re
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+
+from solomix.errors import SolomixError
+from solomix.judges import endpoint, llm
+from solomix.judges.choose import load_judge
+
+KEY = "sk-made-up-for-this-test"
+SOUNDS = ["dog", "rain", "12345", "wind", "thunder", "cat"]
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+def by_length(base, candidate):
+    return ("far", "same", "close")[np.sign(len(candidate) - len(base)) + 1]
+
+
+def one_hot(word):
+    return tuple(float(word == each) for each in ("far", "same", "close"))
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        pair = re.findall(r"Base: (.*)\nCandidate: (.*)", request["messages"][-1]["content"])[-1]
+        self.server.asked.append(pair)
+        self.server.seen.add((self.path, request["model"], self.headers["Authorization"]))
+        reply = {"choices": [{"message": {"content": self.server.answer(*pair)}}]}
+        status, body = self.server.fault(request) or (200, json.dumps(reply))
+        self.send_response(status)
+        if status == 302:
+            self.send_header("Location", body)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def do_GET(self):
+        self.server.seen.add((self.path, None, self.headers["Authorization"]))
+        self.send_error(404)
+
+    def log_message(self, *_):
+        pass
+
+
+class Mock(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.asked, self.seen, self.answer, self.fault = [], set(), by_length, lambda request: None
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.name = f"llm:tiny:1b@{self.url}"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("SOLOMIX_LLM_API_KEY", KEY)
+    monkeypatch.setattr(endpoint, "RETRY_WAITS_S", (0, 0))
+    with Mock() as mock:
+        yield mock
+
+
+def test_few_descriptions_get_every_pair_once(server, empty_cache):
+    answers = pickle.loads(pickle.dumps(load_judge(server.name).prepare(SOUNDS, 0)))
+    assert answers.known.tolist() == [True, True, False, True, True, True]
+    assert answers.partners(1).tolist() == [0, 3, 4, 5]
+    for base, candidate in itertools.permutations([0, 1, 3, 4, 5], 2):
+        assert answers.chances(base, candidate) == one_hot(by_length(SOUNDS[base], SOUNDS[candidate]))
+    with pytest.raises(KeyError):
+        answers.chances(1, 2)
+
+    load_judge(server.name).prepare(SOUNDS[::-1], 1)
+    assert len(server.asked) == len(set(server.asked)) == 20 + 20  # the trial, then 5 x 4
+    assert server.seen == {("/v1/chat/completions", "tiny:1b", f"Bearer {KEY}")}
+    assert not any(KEY.encode() in path.read_bytes() for path in empty_cache.rglob("*.*"))
+
+
+@pytest.mark.parametrize(("count", "partners"), [(2, 1), (100, 99), (101, 99), (500, 20), (5000, 8)])
+def test_many_descriptions_get_a_bounded_even_sample(count, partners):
+    pairs = llm.choose_pairs(count, seed=3)
+    assert len(np.unique(pairs, axis=0)) == len(pairs) == count * partners
+    assert (pairs[:, 0] != pairs[:, 1]).all()
+    assert set(np.bincount(pairs[:, 0])) == set(np.bincount(pairs[:, 1])) == {partners}
+
+
+def test_the_seed_chooses_the_sample():
+    first, again, other = ({*map(tuple, llm.choose_pairs(500, seed))} for seed in (1, 1, 2))
+    assert first == again
+    assert len(first & other) < len(first) / 10
+
+
+def test_a_stopped_run_resumes(server, monkeypatch):
+    monkeypatch.setattr(llm, "BATCH_SIZE", 5)
+    server.fault = lambda request: (404, "gone") if len(server.asked) > 30 else None
+    with pytest.raises(SolomixError, match="HTTP 404"):
+        load_judge(server.name).prepare(SOUNDS, 0)
+    server.asked, server.fault = [], lambda request: None
+    assert len(load_judge(server.name).prepare(SOUNDS, 0).candidates) == 20
+    assert len(server.asked) == 10
+
+
+def test_a_model_with_one_answer_is_refused_after_the_trial(server):
+    server.answer = lambda base, candidate: "far" if base == "a door slams" else "Close."
+    with pytest.raises(SolomixError, match=r"(?s)refused.*close to 19 of 20.*jackhammer.*'Close\.'"):
+        load_judge(server.name).ask([("dog", "rain")])
+    assert ("dog", "rain") not in server.asked
+
+
+def test_a_model_with_one_answer_for_the_corpus_is_refused(server):
+    server.answer = lambda base, candidate: "same" if base in SOUNDS else by_length(base, candidate)
+    with pytest.raises(SolomixError, match="same to 20 of 20"):
+        load_judge(server.name).prepare(SOUNDS, 0)
+
+
+def test_stray_replies_go_to_the_nearest_answer(server, encoder, caplog):
+    replies = {
+        "dog": "**Far**.\nUSER: same",
+        "cat": "distant",
+        "cow": "identical",
+        "pig": "closer",
+        "hen": None,
+    }
+    server.answer = lambda base, candidate: replies.get(base, by_length(base, candidate))
+    chances = load_judge(server.name).ask([(base, "rain") for base in [*replies, "rec_01"]])
+    expected = [*map(one_hot, ["far", "far", "same", "close"]), [np.nan] * 3, [np.nan] * 3]
+    np.testing.assert_array_equal(chances, expected)
+    assert "4 of 5 replies" in caplog.text
+
+
+@pytest.mark.parametrize("fault", ["busy", "refuses options"])
+def test_passing_faults_are_retried(server, fault):
+    server.fault = {
+        "busy": lambda request: (429, "slow down") if len(server.asked) <= 2 else None,
+        "refuses options": lambda request: (400, "unsupported") if "max_tokens" in request else None,
+    }[fault]
+    assert load_judge(server.name).ask([("rain", "dog")]).tolist() == [[1, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(401, r"HTTP 401: bad \[key\]"), (503, "HTTP 503"), (200, "not answer with a chat")],
+)
+def test_errors_never_quote_the_key(server, status, message):
+    server.fault = lambda request: (status, f"bad {KEY}")
+    with pytest.raises(SolomixError, match=message) as error:
+        load_judge(server.name).ask([("dog", "rain")])
+    assert KEY not in str(error.value)
+
+
+def test_the_key_follows_neither_a_redirect_nor_a_plain_proxy(server, monkeypatch):
+    with Mock() as other:
+        monkeypatch.setenv("http_proxy", other.url)
+        monkeypatch.setenv("no_proxy", "")
+        server.fault = lambda request: (302, other.url)
+        with pytest.raises(SolomixError, match="HTTP 302"):
+            load_judge(server.name).ask([("dog", "rain")])
+    assert not other.seen
+
+
+def test_another_services_key_is_not_sent(server, monkeypatch):
+    monkeypatch.delenv("SOLOMIX_LLM_API_KEY")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    load_judge(server.name).ask([("dog", "rain")])
+    assert {authorization for _, _, authorization in server.seen} == {None}
+
+
+@pytest.mark.parametrize(
+    "name", ["llm:m@http://me:{key}@{host}", "llm:m@http://{host}?k={key}", "http://{host}/{key}"]
+)
+def test_a_secret_in_the_address_is_refused_unquoted(server, name):
+    with pytest.raises(SolomixError) as error:
+        load_judge(name.format(key=KEY, host=server.url.removeprefix("http://")))
+    assert KEY not in str(error.value)
+
+
+def test_a_server_that_is_down_is_named():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(SolomixError, match="cannot be reached"):
+            load_judge(f"llm:m@http://127.0.0.1:{unused.getsockname()[1]}/v1").ask([("dog", "rain")])
+
+
+def test_an_empty_reply_lifts_the_token_limit_and_keeps_the_temperature(server):
+    requests, empty = [], json.dumps({"choices": [{"message": {"content": ""}}]})
+    server.fault = lambda request: (200, empty) if "max_tokens" in request else requests.append(request)
+    assert load_judge(server.name).ask([("rain", "dog")]).tolist() == [[1, 0, 0]]
+    assert {request.get("temperature") for request in requests} == {0}

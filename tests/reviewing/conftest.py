@@ -1,0 +1,55 @@
+"""A run whose scores are scripted, so that no test depends on the bundled weights."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from sounds import RATE, save, tone
+
+import solomix
+from solomix.corpus.decisions import DecisionLog, file_digest
+from solomix.corpus.fingerprints import file_stamp
+from solomix.corpus.reviewed import read_unreviewed
+from solomix.curation import verdicts
+from solomix.detector.score import Score
+from solomix.detector.segments import Segment
+from solomix.reviewing.review import Review
+
+SCORES = {"dog/a.wav": 0.9, "dog/b.wav": 0.52, "dog/c.wav": 0.2, "rain/d.wav": 0.45, "rain/e.wav": 0.7}
+
+
+def score_by_peak(pieces, detector):
+    """A clip's score is its peak, and its second half-second to 1.5 s is a sure segment."""
+    audio = np.concatenate(list(pieces))
+    p_frames = np.linspace(0, 1, len(audio) // 1280, dtype=np.float32)
+    return Score(len(audio) / RATE, round(float(audio.max()), 2), (Segment(0.5, 1.5, 0.99),), None, p_frames)
+
+
+@pytest.fixture
+def corpus(tmp_path, monkeypatch):
+    monkeypatch.setattr(verdicts, "score_stream", score_by_peak)
+    for name, p_single in SCORES.items():
+        save(tmp_path / "corpus" / name, tone(500, 4, peak=p_single))
+    return tmp_path / "corpus"
+
+
+@pytest.fixture
+def run(corpus):
+    return solomix.curate(corpus, corpus.with_name("run"), workers=1).folder
+
+
+@pytest.fixture(scope="session")
+def reviewing():
+    """Open a review with no server. Its `mark` takes a clip's id and then what `decide` takes."""
+
+    class Marking(Review):
+        def mark(self, clip_id, *decision, **options):
+            path = self.clips.filter(clip_id=clip_id)["path"].item()
+            return self.decide(clip_id, file_digest(path, file_stamp(path)), *decision, **options)
+
+    @contextmanager
+    def opened(folder):
+        with DecisionLog(folder) as decision_log:
+            yield Marking(folder, read_unreviewed(folder), decision_log)
+
+    return opened
