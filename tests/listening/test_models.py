@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import soundfile
-from fsd50k_solo.test_clap import HISS, LOW, RATE, Reference
+from curation.test_clap import HISS, LOW, RATE, Reference
 
 import solomix
 from solomix.listening.commands import opened_study
