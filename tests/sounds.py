@@ -64,12 +64,14 @@ def band_db(audio, low_hz, high_hz, rate=RATE):
     )
 
 
-def encode_with_ffmpeg(path, audio, rate, codec):
+def encode_with_ffmpeg(path, audio, rate, codec, title=None):
     import av
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, layout="mono")
+        if title:
+            container.metadata["title"] = title
         frame = av.AudioFrame.from_ndarray(audio[None].astype(np.float32), "flt", "mono")
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])

@@ -150,3 +150,12 @@ def test_every_real_format_decodes_to_its_length(real_data):
         with av.open(str(path)) as container:
             seconds = sum(frame.samples / frame.sample_rate for frame in container.decode(audio=0))
         assert len(read_audio(path, RATE)) / RATE == pytest.approx(seconds, abs=1e-3), path.name
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "mp3"), ("a.m4a", "aac"), ("a.mka", "flac")])
+def test_tags_that_are_not_utf8_change_nothing(tmp_path, name, codec):
+    path = encode_with_ffmpeg(tmp_path / name, tone(440, 1), RATE, codec, title="cafe au lait")
+    expected = read_audio(path, RATE)
+    assert b"cafe au" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe au", "café au".encode("latin-1")))
+    np.testing.assert_array_equal(read_audio(path, RATE), expected)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import soundfile
@@ -188,8 +188,10 @@ def _ffmpeg_blocks(file: BinaryIO, start_s: float, end_s: float | None) -> Itera
 
     # The empty whitelist stops a playlist posing as audio from opening other files or addresses.
     options = {"protocol_whitelist": ""}
+    # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise.
+    tags: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with av.open(file, "r", options=options, metadata_errors="ignore") as container:
+        with av.open(file, "r", options=options, **tags) as container:
             if not container.streams.audio:
                 raise ValueError("has no audio track")
             position_s, frames = _frames_from(container, start_s)
