@@ -35,7 +35,8 @@ class MiniLmEncoder:
     def encode_together(self, texts: Sequence[str]) -> np.ndarray:
         """Quicker for many short texts, but a vector's last digits may depend on its company."""
         tokenizer, session = self._model
-        tokens = [tokenizer.encode(text).ids for text in texts]
+        # The model's tokenizer pads to a fixed length, and its releases differ in how that is turned off.
+        tokens = [padded.ids[: sum(padded.attention_mask)] for padded in map(tokenizer.encode, texts)]
         vectors: dict[int, np.ndarray] = {}
         for length in set(map(len, tokens)):
             rows = [row for row, ids in enumerate(tokens) if len(ids) == length]
@@ -55,8 +56,8 @@ class MiniLmEncoder:
             tokenizer = Tokenizer.from_file(hub_file(MINILM_ID, "tokenizer.json", MINILM_REVISION))
             weights = hub_file(MINILM_ID, "onnx/model.onnx", MINILM_REVISION)
             session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-        tokenizer.no_padding()
-        return tokenizer, session
+        # From tokenizers 1.0 on, only a compiled tokenizer encodes. transformers still needs an older one.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer, session
 
 
 class ClapEncoder:
