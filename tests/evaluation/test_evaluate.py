@@ -114,8 +114,15 @@ def test_of_answers_to_several_queries_the_bases_is_scored(pairs, tmp_path, patt
     scores = score(tmp_path / "out", pairs.folder)
     assert scores.settings["takes_query"] and means(scores)["SI-SDRi"] < -10
     last.with_stem(last.stem.replace(captions[1], captions[0])).unlink()
-    with pytest.raises(solomix.SolomixError, match=f"000011.wav has 0 for its query, '{captions[0]}'"):
+    with pytest.raises(solomix.SolomixError, match=f"no output of 000011 for '{captions[0]}'"):
         score(tmp_path / "out", pairs.folder)
+
+
+def test_the_target_is_scored_even_if_the_residual_is_nearer(pairs, tmp_path):
+    write_outputs(tmp_path / "out", pairs, lambda stems: stems[1], "{name}_target.wav")
+    write_outputs(tmp_path / "out", pairs, lambda stems: stems[0], "{name}_residual.wav")
+    scores = score(tmp_path / "out", pairs.folder)
+    assert scores.settings["takes_query"] and means(scores)["SI-SDRi"] < -10
 
 
 def test_numbered_outputs_are_not_answers_to_labels_that_are_numbers(tmp_path):
@@ -161,7 +168,7 @@ def test_scoring_resumes_and_follows_changed_outputs(pairs, tmp_path, monkeypatc
 
 
 def test_outputs_for_the_stems_are_not_taken_as_answers(pairs, tmp_path, caplog):
-    outputs = write_outputs(tmp_path / "out", pairs, softened, "{name}-dog.wav")
+    outputs = write_outputs(tmp_path / "out", pairs, softened, "{name}-mynet.wav")
     write_outputs(outputs, pairs, lambda stems: stems, "{name}-stem{number}-dog.wav")
     assert means(score(outputs, pairs.folder))["SDRi"] == pytest.approx(20, abs=1e-3)
     assert "24 files are the output of no mixture" in caplog.text
@@ -170,7 +177,7 @@ def test_outputs_for_the_stems_are_not_taken_as_answers(pairs, tmp_path, caplog)
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda out: (out / "000004.wav").unlink(), "no output for 1 of the 12 mixtures: '000004'"),
+        (lambda out: (out / "000004.wav").unlink(), "no output for 1 of 12 mixtures: '000004'"),
         (lambda out: save(out / "000004.wav", silence(0.2)), "000004.wav lasts 0.20 s"),
         (lambda out: (out / "000004.wav").write_text("text"), "000004.wav: is damaged"),
         (lambda out: save(out / "000004.wav", silence(0.5) + np.nan, subtype="FLOAT"), "NaN"),

@@ -1,23 +1,14 @@
 """What is scored: a model that is run on each mixture, or a folder of another system's outputs."""
 
-import os
-from collections import defaultdict
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from solomix.audio.decode import read_audio
 from solomix.corpus.fingerprints import file_stamp
-from solomix.corpus.readers.files import list_audio
 from solomix.errors import SolomixError
-from solomix.evaluation.output_files import (
-    are_one_systems,
-    is_named_after,
-    is_output_folder,
-    possible_names,
-    query_name,
-)
+from solomix.evaluation.output_files import Wanted, find_outputs, is_output_folder
 from solomix.evaluation.test_sets import Benchmark, Case
 from solomix.messages import counted, log, some_of
 
@@ -65,7 +56,7 @@ class OutputFolder:
 
     def __init__(self, folder: Path, benchmark: Benchmark) -> None:
         self.rate_hz = benchmark.rate_hz
-        self.files = _for_the_queries(_files_by_mixture(folder, benchmark), folder, benchmark)
+        self.files = _files_by_mixture(folder, benchmark)
         self.takes_query = all(len(files) == 1 for files in self.files.values())
 
     def stamp(self, case: Case) -> str:
@@ -86,74 +77,18 @@ class OutputFolder:
 
 
 def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[str, list[str]]:
-    mixtures = {PurePosixPath(case.mixture).stem: case.mixture for case in benchmark.cases}
-    stem_names = {PurePosixPath(stem).stem for case in benchmark.cases for stem in case.stems}
-    files, strays = defaultdict(list), []
-    for file in sorted(list_audio(folder, ()).audio_files):
-        path = PurePosixPath(os.path.relpath(file, folder))
-        name = next((name for name in possible_names(path) if name in mixtures), None)
-        # Separating a whole set separates its stems too, and those outputs would give the answer away.
-        if name is None or _is_output_for_a_stem(path, name, stem_names):
-            strays.append(file)
-        else:
-            files[mixtures[name]].append(file)
-    _check_not_the_stems(folder, benchmark)
-    if missing := [name for name, mixture in mixtures.items() if mixture not in files]:
-        raise SolomixError(
-            f"{folder} is not a finished model, and has no output for {len(missing):,} of the "
-            f"{counted(len(mixtures), 'mixture')}: {some_of(missing)}. Name an output {missing[0]}.wav, or "
-            f"put several in a folder {missing[0]}/."
-        )
-    for name, mixture in mixtures.items():
-        _check_one_system(name, files[mixture])
-    if strays:
-        log.warning(
-            f"{counted(len(strays), 'file is', 'files are')} the output of no mixture, and left out: "
-            f"{some_of(strays)}."
-        )
-    return files
-
-
-def _for_the_queries(files: dict[str, list[str]], folder: Path, benchmark: Benchmark) -> dict[str, list[str]]:
-    """Of answers to several queries, each mixture's own. Assigning them would hide a wrong answer."""
-    if all(len(outputs) == 1 for outputs in files.values()):
-        return files
-    named = {case.mixture: _named_after_query(case, files[case.mixture]) for case in benchmark.cases}
-    if not any(named.values()):
-        return files
-    for case in benchmark.cases:
-        if len(named[case.mixture]) != 1:
-            raise SolomixError(
-                f"Outputs in {folder} are named after queries, but {case.mixture} has "
-                f"{len(named[case.mixture])} for its query, {case.query!r}, and needs one. Separate it with "
-                "that query, or number the outputs of a system that takes none: 1.wav, 2.wav."
-            )
-    return named
-
-
-def _named_after_query(case: Case, files: list[str]) -> list[str]:
-    query, name = case.query or "", PurePosixPath(case.mixture).stem
-    if not any(map(str.isalpha, query_name(query))):  # 1.wav is an output's number, even if a label is "1"
-        return []
-    return [file for file in files if is_named_after(query, PurePosixPath(file).stem.removeprefix(name))]
-
-
-def _is_output_for_a_stem(path: PurePosixPath, mixture_name: str, stem_names: set[str]) -> bool:
-    return path.parent.name != mixture_name and not stem_names.isdisjoint(possible_names(path))
-
-
-def _check_not_the_stems(folder: Path, benchmark: Benchmark) -> None:
-    first = benchmark.folder / benchmark.cases[0].stems[0]
-    if first.resolve().is_relative_to(folder.resolve()):
+    cases = benchmark.cases
+    if (benchmark.folder / cases[0].stems[0]).resolve().is_relative_to(folder.resolve()):
         raise SolomixError(
             f"{folder} holds the mixtures and their stems. Give a folder with only the outputs."
         )
-
-
-def _check_one_system(name: str, files: list[str]) -> None:
-    """Taking two systems' answers as one system's outputs would let the assignment choose between them."""
-    if not are_one_systems(name, list(map(PurePosixPath, files))):
-        raise SolomixError(
-            f"It is unclear which of these are one system's outputs for {name}: {some_of(files)}. "
-            f"Keep one {name}.wav, or put all of its outputs, under different names, in one folder {name}/."
+    wanted = [Wanted(Path(case.mixture).stem, benchmark.folder / case.mixture, case.query) for case in cases]
+    # Separating a whole set separates its stems too, and those outputs would give the answer away.
+    stem_names = {Path(stem).stem for case in cases for stem in case.stems}
+    found = find_outputs(folder, wanted, stem_names, "mixture")
+    if found.strays:
+        log.warning(
+            f"{counted(len(found.strays), 'file is', 'files are')} the output of no mixture, and left out: "
+            f"{some_of(list(map(str, found.strays)))}."
         )
+    return {case.mixture: list(map(str, files)) for case, files in zip(cases, found.files, strict=True)}
