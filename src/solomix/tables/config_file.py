@@ -1,11 +1,24 @@
-"""Read a training config, which is a TOML file."""
+"""Settings as pydantic models, read from TOML files or keywords, with one clear error for a wrong one."""
 
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    create_model,
+)
+from pydantic.fields import FieldInfo
 
 from solomix.errors import SolomixError
 from solomix.messages import did_you_mean
@@ -26,8 +39,176 @@ SYNTAX_FIXES = {
 }
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _number(value: Any) -> Any:
+    """pydantic alone would take "5" and true as numbers."""
+    if not isinstance(value := _plain(value), Real) or isinstance(value, bool):
+        raise ValueError
+    return value
+
+
+def _flag(value: Any) -> Any:
+    if (value := _plain(value)) not in (False, True):
+        raise ValueError
+    return value
+
+
+def _pair(value: Any) -> Any:
+    return value if isinstance(value := _plain(value), list | tuple) else (value, value)
+
+
+def _ascending(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    if pair[0] > pair[1]:
+        raise ValueError
+    return pair
+
+
+# The types of fields. A piece of text inside `Annotated` replaces the words that `allowed` would give.
+T = TypeVar("T")
+Whole = Annotated[int, BeforeValidator(_number)]
+Number = Annotated[float, BeforeValidator(_number)]
+Flag = Annotated[bool, BeforeValidator(_flag)]
+Text = Annotated[str, Field(pattern=r"\S", strict=True)]
+Span = Annotated[tuple[T, T], BeforeValidator(_pair), AfterValidator(_ascending)]  # 3 stands for (3, 3)
+Listed = Annotated[list[T], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Path: "a path"}
+
+
+def setting(
+    default: Any, meaning: str, low: float | None = None, high: float | None = None, **more: Any
+) -> Any:
+    """A field of `Settings`. A `default` of `...` makes it required. `more` goes to `pydantic.Field`."""
+    return Field(default, description=meaning, ge=low, le=high, **more)
+
+
+class SettingError(SolomixError):
+    """A wrong setting. `key` is the top-level key that holds it, or "" if the fault lies between keys."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Settings(BaseModel):
+    """The base of every config. A field whose type is another `Settings` is a [table].
+
+    A check between fields is a `model_validator(mode="after")` that raises ValueError with a whole sentence.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", validate_default=True, arbitrary_types_allowed=True, defer_build=True
+    )
+
+    @classmethod
+    def of(cls, /, **keys: Any) -> Self:
+        """Like the constructor, but a wrong setting raises a `SettingError`."""
+        try:
+            return cls(**keys)
+        except ValidationError as error:
+            # A mistyped key comes first, since it often causes another to be missing.
+            fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+            raise SettingError(_explained(cls, keys, fault), str((*fault["loc"], "")[0])) from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with config_keys(path) as keys:
+            return cls.of(**keys)
+
+
+def checked(name: str, value: Any, kind: Any, low: float | None = None, high: float | None = None) -> Any:
+    """One argument of a function, such as `checked("workers", workers, Whole, 1, 1_024)`."""
+    field: dict[str, Any] = {name: (kind, setting(..., "", low, high))}
+    return getattr(create_model("Argument", __base__=Settings, **field).of(**{name: value}), name)
+
+
+def allowed(kind: Any, rules: Sequence[Any] = ()) -> str:
+    """Words for what a field or a type takes, such as "a whole number from 1 to 32"."""
+    if isinstance(kind, FieldInfo):
+        return allowed(kind.annotation, kind.metadata)
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        inner = [rule for part in parts[1:] for rule in getattr(part, "metadata", [part])]
+        return allowed(parts[0], [*inner, *rules])
+    if own_words := [rule for rule in rules if isinstance(rule, str)]:
+        return own_words[-1]
+    if origin in (Union, UnionType):
+        return " or ".join(dict.fromkeys(allowed(part, rules) for part in parts if part is not NoneType))
+    if origin is Literal:
+        return f"one of {', '.join(map(str, parts))}"
+    if any(getattr(rule, "func", None) is _pair for rule in rules):
+        return f"{allowed(parts[0])}, or two such with the lower first"
+    if origin is dict:
+        return f"a table, with each value {allowed(parts[1])}"
+    if origin in (list, tuple):
+        is_fixed = origin is tuple and ... not in parts
+        count = (
+            f" {len(parts)}" if is_fixed else _bounds(rules, "min_length", "max_length").removeprefix(" from")
+        )
+        return f"a list{count and f' of{count}'}, with each entry {allowed(parts[0])}"
+    return "a table" if table_of(kind) else WORDS.get(kind, "a value") + _bounds(rules, "ge", "le")
+
+
+def table_of(kind: Any) -> type[Settings] | None:
+    """The `Settings` that a field's type is or holds, as in `Network | None` or `dict[str, Arm]`."""
+    if isinstance(kind, type) and issubclass(kind, Settings):
+        return kind
+    return next(filter(None, map(table_of, get_args(kind))), None)
+
+
+def _bounds(rules: Sequence[Any], *names: str) -> str:
+    low, high = (next((getattr(rule, name) for rule in rules if hasattr(rule, name)), None) for name in names)
+    if low is None:
+        return "" if high is None else f" up to {high:,}"
+    return f" from {low:,} up" if high is None else f" from {low:,} to {high:,}"
+
+
+def _explained(root: type[Settings], keys: Mapping[str, Any], fault: Mapping[str, Any]) -> str:
+    """Follow the fault's location down to the field that holds it, and say what that field takes."""
+    model, value, field, names = root, keys, None, list[str]()
+    for part in fault["loc"]:
+        if isinstance(value, list) and isinstance(part, int) and field and table_of(field.annotation):
+            value = value[part]
+            names[-1] += f"[{part + 1}]"
+        elif isinstance(value, Mapping) and (field is None or table_of(field.annotation)):
+            is_named_table = field is not None and get_origin(field.annotation) is dict
+            model = (field and table_of(field.annotation)) or model
+            if not is_named_table and part not in model.model_fields:
+                return _unknown_key(part, ".".join(names), model, root)
+            field = FieldInfo.from_annotation(model) if is_named_table else model.model_fields[part]
+            value = value.get(part, field.default)
+            names.append(part)
+    key = ".".join(names)
+    is_table = field is None or (table_of(field.annotation) and isinstance(value, Mapping))
+    if is_table and (cause := str(fault.get("ctx", {}).get("error", ""))):
+        return f"In [{key}]: {cause}" if key else cause
+    assert field is not None
+    if fault["type"] == "missing" and field.is_required():
+        return f"{key} is missing. Set it to {allowed(field)}."
+    wanted, fix = allowed(field), ""
+    if isinstance(value, str) and get_origin(field.annotation) is Literal:
+        fix = did_you_mean(value, list(map(str, get_args(field.annotation))))
+    elif isinstance(value, str) and re.match("a (whole )?number|true", wanted):
+        fix = " Write it with no quotes and no unit."
+    return f"{key} must be {wanted}, not {value!r:.60}.{fix}"
+
+
+def _unknown_key(key: str, table: str, model: type[Settings], root: type[Settings]) -> str:
+    homes = {name: table_of(field.annotation) for name, field in root.model_fields.items()}
+    if home := next((name for name, kind in homes.items() if kind and key in kind.model_fields), None):
+        fix = f" It belongs under [{home}]."
+    elif key in root.model_fields:
+        fix = " It belongs at the top, above every [table]."
+    else:
+        fix = did_you_mean(key, model.model_fields) or f" There are: {', '.join(model.model_fields)}."
+    return f"There is no setting {key!r}{table and f' in [{table}]'}.{fix}"
+
+
 @contextmanager
-def config_keys(path: Path, docs: str) -> Iterator[dict[str, Any]]:
+def config_keys(path: Path, docs: str = "docs/settings.md") -> Iterator[dict[str, Any]]:
     """Yield the file's keys. A SolomixError, ValueError or TypeError in the block is blamed on the file."""
     text = _read_text(path)
     with blamed_on(path, docs, ValueError, RecursionError):
