@@ -64,6 +64,9 @@ class GeneratedSet:
     def rejected(self) -> pl.DataFrame:
         return self.takes.filter(pl.col("verdict") != "single")
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     def __repr__(self) -> str:
         return f"GeneratedSet({str(self.folder)!r}, kept={self.kept.height}, rejected={self.rejected.height})"
 

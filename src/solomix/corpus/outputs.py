@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from solomix.corpus.readers.files import list_audio
-from solomix.corpus.readers.shards import read_packs
+from solomix.corpus.readers.shards import read_shards
 from solomix.errors import SolomixError
 from solomix.io.folders import REPORT_FILE, check_not_a_file, full_path
 from solomix.io.locations import Location, locate
@@ -75,4 +75,4 @@ def checked_output(out: str | Path, sources: Sequence[str | Path], tables: Mappi
 
 def _holds_clips(folder: Path) -> bool:
     listing = list_audio(folder, ())
-    return bool(listing.audio_files) or bool(listing.packs and len(read_packs(listing.packs, folder, ())))
+    return bool(listing.audio_files) or bool(listing.shards and len(read_shards(listing.shards, folder, ())))

@@ -1,41 +1,66 @@
-"""Read any mix of folders, known corpora, manifests, packs and runs, here or remote, into one clip table."""
+"""Read any mix of folders, known corpora, manifests, shards and runs, here or remote, into one clip table."""
 
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from solomix.corpus.readers.corpora import LAYOUTS
 from solomix.corpus.readers.files import (
     COMPRESSED_SUFFIXES,
     REAL_PATH,
     check_exists,
     check_not_refused,
+    expanded,
     is_audio_name,
-    is_pack_name,
+    is_pattern,
+    is_shard_name,
     real_paths,
 )
-from solomix.corpus.readers.folder import LAYOUTS, read_folder
+from solomix.corpus.readers.folder import read_folder
+from solomix.corpus.readers.frames import SAVED_CLIPS, is_frame, read_frame, saved_frame
 from solomix.corpus.readers.manifest import read_manifest
 from solomix.corpus.readers.parquet import holds_audio
-from solomix.corpus.readers.patterns import expanded, is_pattern
+from solomix.corpus.readers.results import read_mixture_set, read_run
 from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table, as_prefix
-from solomix.corpus.readers.run import read_run
-from solomix.corpus.readers.shards import read_packs
+from solomix.corpus.readers.shards import read_shards
 from solomix.corpus.splits import warn_of_leaky_split
-from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
+from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
-from solomix.io.locations import Location, as_table_path, locate
+from solomix.io.locations import Location, as_table_path, is_url, locate
 from solomix.io.members import is_parquet
 from solomix.io.remote import listings
 from solomix.messages import counted, log, some_of
 from solomix.tables.user_tables import TABLE_SUFFIXES
 
-Sources = str | Path | Iterable[str | Path]
+# A Run and a MixtureSet are PathLike: each stands for its folder. A pandas table serves as a Polars one.
+Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
+Sources = Source | Iterable[Source]
 
 
-def as_sources(sources: Sources) -> list[str | Path]:
-    return [sources] if isinstance(sources, str | Path) else list(sources)
+def as_sources(sources: Sources | None) -> list[str | Path]:
+    """Each source as a path or a URL, which can be stored in settings and sent to a worker."""
+    return [as_source(source) for source in _listed(sources)]
+
+
+def as_source(source: Any) -> str | Path:
+    if is_frame(source):
+        return saved_frame(source)
+    if isinstance(source, os.PathLike):
+        return Path(source)
+    if not (isinstance(source, str) or is_url(source)):
+        raise SolomixError(
+            f"A source cannot be of the type {type(source).__name__}. Give a path, a URL, a Run, a "
+            "MixtureSet, or a Polars or pandas table with a 'path' column."
+        )
+    return str(source)
+
+
+def _listed(sources: Any) -> list[Any]:
+    is_one = isinstance(sources, str | os.PathLike) or is_frame(sources) or not isinstance(sources, Iterable)
+    return [] if sources is None else [sources] if is_one else list(sources)
 
 
 def read_sources(sources: Sources, split: str | None = None, *, keep_absent: bool = False) -> pl.DataFrame:
@@ -44,21 +69,13 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
     `keep_absent` also gives the clips that a corpus lists but whose audio is not there, so that
     metadata alone is enough to compare two corpora.
     """
-    if not (sources := as_sources(sources)):
+    if not (sources := _listed(sources)):
         raise SolomixError("No source was given. Name a folder of audio, a corpus, a manifest or a run.")
     listings.forget()
     tables: list[pl.DataFrame] = []
     for source in sources:
-        if source == "":
-            raise SolomixError("A source is an empty string. For the current folder, write '.'.")
-        path = locate(source)
-        try:
-            clips = _read_source(path, keep_absent).sort("clip_id", maintain_order=True)
-        except OSError as error:
-            raise SolomixError(
-                f"{error.filename} cannot be read: {error.strerror}. Check the path."
-            ) from None
-        clips = _locate_files(clips, path, keep_absent)
+        name, clips = _named_clips(source, keep_absent)
+        clips = _locate_files(clips.sort("clip_id", maintain_order=True), name, keep_absent)
         tables.append(_with_distinct_ids(clips, tables) if tables else clips)
     try:
         clips = pl.concat(tables, how="diagonal_relaxed")
@@ -70,21 +87,37 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
     return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 
 
+def _named_clips(source: Source, keep_absent: bool) -> tuple[str, pl.DataFrame]:
+    if is_frame(source):
+        return "the table", read_frame(source)
+    if (source := as_source(source)) == "":
+        raise SolomixError("A source is an empty string. For the current folder, write '.'.")
+    try:
+        return str(path := locate(source)), _read_source(path, keep_absent)
+    except OSError as error:
+        raise SolomixError(f"{error.filename} cannot be read: {error.strerror}. Check the path.") from None
+
+
 def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
     if any("\ud800" <= character <= "\udfff" for character in str(path)):
         raise SolomixError(f"The name {os.fsencode(str(path))!r} is not UTF-8. Rename it.")
     if is_pattern(path):
-        return _read_packs(*expanded(path))
+        return _read_shards(*expanded(path))
     check_exists(path)
     if path.is_dir():
-        is_run = RUN_CLIPS.matches(as_table_path(path / RUN_CLIPS_FILE))
-        return read_run(path) if is_run else read_folder(path, keep_absent)
+        if RUN_CLIPS.matches(as_table_path(path / RUN_CLIPS_FILE)):
+            return read_run(path)
+        if MIXTURES.matches(as_table_path(path / MIXTURES_FILE)):
+            return read_mixture_set(path)
+        return read_folder(path, keep_absent)
     if is_audio_name(path.name):
         return read_folder(path, keep_absent)
     if path.name.lower().endswith(COMPRESSED_SUFFIXES):
         raise SolomixError(f"{path} is not compressed with gzip. Decompress it, and give the .tar file.")
-    if is_pack_name(path.name) and (not is_parquet(path.name) or holds_audio(str(path))):
-        return _read_packs(path.parent, [path.as_posix()])
+    if path.name.startswith("table-") and SAVED_CLIPS.matches(as_table_path(path)):
+        return SAVED_CLIPS.read(as_table_path(path))
+    if is_shard_name(path.name) and (not is_parquet(path.name) or holds_audio(str(path))):
+        return _read_shards(path.parent, [path.as_posix()])
     if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(as_table_path(path)):
         return read_run(path.parent)
     if path.suffix.lower() not in TABLE_SUFFIXES:
@@ -102,11 +135,11 @@ def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
     return as_clip_table(read_manifest(path), path.parent)
 
 
-def _read_packs(root: Location, packs: list[str]) -> pl.DataFrame:
-    return as_clip_table(read_packs(packs, root), root)
+def _read_shards(root: Location, shards: list[str]) -> pl.DataFrame:
+    return as_clip_table(read_shards(shards, root), root)
 
 
-def _locate_files(clips: pl.DataFrame, source: Location, keep_absent: bool) -> pl.DataFrame:
+def _locate_files(clips: pl.DataFrame, source: str, keep_absent: bool) -> pl.DataFrame:
     if clips.is_empty():
         raise SolomixError(
             f"No audio files were found in {source}. Check the path and any warning above, and unpack "

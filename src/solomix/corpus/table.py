@@ -8,7 +8,7 @@ from solomix.tables.versioned import TableFormat
 CLIP_SCHEMA = pl.Schema(
     {
         "clip_id": pl.String(),  # unique, and unchanged when the corpus moves
-        "path": pl.String(),  # absolute, a URL, or a member of a pack
+        "path": pl.String(),  # absolute, a URL, or a member of a shard
         "start_s": pl.Float64(),  # with end_s, the stretch of the file; null for all of it
         "end_s": pl.Float64(),
         "label": pl.String(),  # null when nobody has said what the sound is

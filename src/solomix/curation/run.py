@@ -63,6 +63,9 @@ class Run:
         folder = full_path(folder)
         return cls(folder, *read_tables(folder))
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     @property
     def summary(self) -> dict[str, Any]:
         verdict, duration_s = self.clips["verdict"], self.clips["duration_s"]

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from solomix.corpus.outputs import check_replaceable, table_file
-from solomix.corpus.readers.esc50 import ESC50
+from solomix.corpus.readers.corpora import ESC50
 from solomix.corpus.readers.folder import layout_at
 from solomix.errors import SolomixError
 from solomix.evaluation.report import is_scores_report, write_scores_report

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from solomix.audio.decode import file_rate_hz, read_audio
+from solomix.corpus.readers.corpora import FUSS
 from solomix.corpus.readers.folder import layout_at
-from solomix.corpus.readers.fuss import FUSS
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError

@@ -36,6 +36,9 @@ class Export(NamedTuple):
     left_out: dict[str, int]  # by reason
     kinds: dict[str, int]  # by "clip", "segment" or "mixture"
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
 
 class LeftOut(NamedTuple):
     key: str

@@ -52,7 +52,7 @@ class Mixer:
     ) -> None:
         self.options = MixOptions.of(seconds=seconds, seed=seed, **options)
         self.length = None if length is None else checked_number("length", length, int, 1, 10**15)
-        self.sources, self.background, self.split = as_sources(sources), as_sources(background or []), split
+        self.sources, self.background, self.split = as_sources(sources), as_sources(background), split
         self.epoch_cell: Any = np.zeros(1, np.int64)  # a MixtureDataset moves it to shared memory
         # Faults that need no audio are found before any is decoded.
         clips = read_clips(self.sources, self.background, split) if clips is None else clips
@@ -145,7 +145,7 @@ class Mixer:
 def read_clips(sources: Sources, background: Sources, split: str | None) -> pl.DataFrame:
     """The clips of both, told apart by `is_background`."""
     clips = read_sources(sources, split).with_columns(is_background=False)
-    if not background:
+    if not (background := as_sources(background)):
         return clips
     beds = read_sources(background)
     if split and beds["split"].is_not_null().any():

@@ -8,6 +8,7 @@ from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
+from solomix.corpus.sources import as_source
 from solomix.errors import SolomixError
 from solomix.io.locations import full_location
 from solomix.messages import did_you_mean
@@ -96,7 +97,8 @@ class MixOptions:
         # Recipes and tables are JSON, which takes no NumPy numbers or paths.
         plain: dict[str, Any] = {name: _checked(name, getattr(self, name)) for name in LIMITS}
         plain |= {name: checked_flag(name, getattr(self, name)) for name in FLAGS}
-        plain["impulse_responses"] = self.impulse_responses and full_location(self.impulse_responses)
+        rooms = None if self.impulse_responses is None else as_source(self.impulse_responses)
+        plain["impulse_responses"] = rooms and full_location(rooms)
         vars(self).update(plain)
         check_choice("strategy", self.strategy, get_args(Strategy))
         check_choice("measure", self.measure, get_args(Measure))

@@ -64,6 +64,9 @@ class MixtureSet:
         path = full_path(folder) / MIXTURES_FILE
         return cls(path.parent, MIXTURES.read(path), MIXTURES.settings(path))
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
     def __repr__(self) -> str:
         return f"MixtureSet({str(self.folder)!r}, {counted(self.table.height, 'mixture')})"
 

@@ -44,7 +44,7 @@ def train_separator(
     encoder = (
         load_text_encoder(keys.get("text_encoder") or config.text_encoder) if config.text_encoder else None
     )
-    background, judge = as_sources(keys.get("background") or []), load_judge(keys.get("judge", "default"))
+    background, judge = as_sources(keys.get("background")), load_judge(keys.get("judge", "default"))
     clips = separator_clips(sources, background, keys.get("split"), config)
     uses_judge = config.mixing.strategy != "random"
     settings = {

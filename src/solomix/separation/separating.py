@@ -1,10 +1,11 @@
 """Separate recordings with a trained model."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 import soundfile
@@ -12,11 +13,19 @@ import soundfile
 from solomix.audio.decode import DecodeError, file_rate_hz, stream_audio
 from solomix.corpus.fingerprints import file_stamps
 from solomix.corpus.outputs import check_not_a_source
-from solomix.corpus.readers.files import Listing, check_exists, is_pack_name, list_audio
-from solomix.corpus.readers.patterns import expanded, is_pattern
+from solomix.corpus.readers.files import (
+    Listing,
+    check_exists,
+    expanded,
+    is_pattern,
+    is_shard_name,
+    list_audio,
+)
+from solomix.corpus.readers.parquet import holds_audio
 from solomix.corpus.readers.rows import file_id
-from solomix.corpus.readers.shards import read_packs
-from solomix.corpus.sources import Sources, as_sources
+from solomix.corpus.readers.shards import read_shards
+from solomix.corpus.sources import Sources, as_sources, read_sources
+from solomix.corpus.table import RUN_CLIPS_FILE
 from solomix.engine.progress import progress_bar
 from solomix.errors import SolomixError
 from solomix.evaluation.output_files import query_name
@@ -27,11 +36,18 @@ from solomix.io.members import plain_name
 from solomix.io.remote import listings
 from solomix.messages import counted
 from solomix.separation.queries import warn_of_unknown_queries
+from solomix.tables.user_tables import TABLE_SUFFIXES
 
 if TYPE_CHECKING:
     from solomix.models.separator.runner import Separator
 
 MAX_WAV_SAMPLES = 2**30 - 2**10  # past 4 GB, a WAV file must be RF64
+
+
+class Clip(NamedTuple):
+    path: str
+    start_s: float | None = None
+    end_s: float | None = None
 
 
 def separate(
@@ -61,23 +77,24 @@ def separate(
     written, failures = [], []
     with exclusive(out):
         work = []
-        for (folder, path), stamp in zip(folders.items(), file_stamps(list(folders.values())), strict=True):
+        stamps = file_stamps([clip.path for clip in folders.values()])
+        for (folder, clip), stamp in zip(folders.items(), stamps, strict=True):
             remove_drafts(folder)  # elsewhere in `out`, another command may be writing
             for text, names in jobs.items():
                 origin = repr((separator.digest, text, stamp))
                 tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
                 results = [folder / f"{name}.wav" for name in names]
-                work.append((path, text, results, tag, all([_is_done(result, tag) for result in results])))  # noqa: C419
-        for path, text, results, tag, is_done in work:
+                work.append((clip, text, results, tag, all([_is_done(result, tag) for result in results])))  # noqa: C419
+        for clip, text, results, tag, is_done in work:
             try:
                 if not is_done:
-                    _separate_file(separator, path, text, results, tag)
+                    _separate_file(separator, clip, text, results, tag)
                 written += results
             except DecodeError as error:
                 failures.append(str(error))
             except soundfile.SoundFileError as error:
                 raise SolomixError(
-                    f"The results for {path} cannot be written to {results[0].parent}. "
+                    f"The results for {clip.path} cannot be written to {results[0].parent}. "
                     "Check the free space, then run again."
                 ) from error
     if failures := list(dict.fromkeys(failures)):
@@ -86,45 +103,58 @@ def separate(
     return written
 
 
-def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, str]:
+def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, Clip]:
     """The recording that each folder of results is for."""
-    folders: dict[Path, str] = {}
-    taken: dict[str, str] = {}
+    folders: dict[Path, Clip] = {}
+    taken: dict[str, Clip] = {}
     listings.forget()
     for source in map(locate, sources):
         check_not_a_source(out, source)
-        root, paths = _recordings(source, out)
-        if not paths:
+        if not (clips := _named_clips(source, out)):
             raise SolomixError(f"No audio files were found in {source}. Check the path.")
-        for path, name in pl.DataFrame({"path": paths}).with_columns(name=file_id(root)).sort("name").rows():
-            folder = out / Path(plain_name(name)).with_suffix("")
-            if (other := taken.setdefault(str(folder).casefold(), path)) != path:
+        for name, clip in clips:
+            # The file's suffix goes, and a stretch's times stay: a.wav@1.5-4.0 gives a@1.5-4.0.
+            folder = out / re.sub(r"\.[^./@]*((@[\d.e-]+)*)$", r"\1", plain_name(name))
+            if (other := taken.setdefault(str(folder).casefold(), clip)) != clip:
                 raise SolomixError(
-                    f"{other} and {path} would share {folder}. Separate them to different folders."
+                    f"{other.path} and {clip.path} would share {folder}. Separate them to different folders."
                 )
-            folders[folder] = path
+            folders[folder] = clip
     if not folders:
         raise SolomixError("Nothing was given to separate. Name audio files, or folders of them.")
     return folders
+
+
+def _named_clips(source: Location, out: Path) -> list[tuple[str, Clip]]:
+    """The clips that a run or a table lists, or else every audio file, whatever metadata lies beside it."""
+    is_table = source.suffix.lower() in TABLE_SUFFIXES and source.is_file()
+    if (is_table and not (is_shard_name(source.name) and holds_audio(str(source)))) or (
+        (source / RUN_CLIPS_FILE).is_file()
+    ):
+        rows = read_sources(str(source)).select("clip_id", *Clip._fields)
+    else:
+        root, paths = _recordings(source, out)
+        rows = pl.DataFrame({"path": paths}, {"path": pl.String}).select(file_id(root).alias("id"), "path")
+    return sorted((name, Clip(*clip)) for name, *clip in rows.iter_rows())
 
 
 def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
     """The folder that their names start from, and their paths."""
     if is_pattern(source):
         root, packs = expanded(source)
-        listing = Listing(packs=packs)
+        listing = Listing(shards=packs)
     else:
         check_exists(source)
         if source.is_dir():
             root, listing = source, list_audio(source, ())
-        elif is_pack_name(source.name):
-            root, listing = source.parent, Listing(packs=[source.as_posix()])
+        elif is_shard_name(source.name):
+            root, listing = source.parent, Listing(shards=[source.as_posix()])
         else:
             return source.parent, [source.as_posix()]
     loose = [
         path for path in listing.audio_files if not (Path(path).is_relative_to(out) and _tag_of(Path(path)))
     ]
-    packed = read_packs(listing.packs, root, loose)["path"].to_list() if listing.packs else []
+    packed = read_shards(listing.shards, root, loose)["path"].to_list() if listing.shards else []
     return root, list({*loose, *packed})
 
 
@@ -159,11 +189,11 @@ def _is_done(result: Path, tag: str) -> bool:
 
 
 def _separate_file(
-    separator: "Separator", path: str, query: str | None, results: list[Path], tag: str
+    separator: "Separator", clip: Clip, query: str | None, results: list[Path], tag: str
 ) -> None:
-    rate_hz = file_rate_hz(path)
+    rate_hz = file_rate_hz(clip.path)
     # Decoding costs little beside separating, and finds damage before any work is done.
-    num_samples = sum(map(len, stream_audio(path, rate_hz)))
+    num_samples = sum(map(len, stream_audio(clip.path, rate_hz, clip.start_s, clip.end_s)))
     kind = "WAV" if num_samples <= MAX_WAV_SAMPLES else "RF64"
     with ExitStack() as stack, progress_bar("Separating", num_samples) as advance:
         sounds = []
@@ -175,7 +205,9 @@ def _separate_file(
                 )
             )
             sounds[-1].comment = tag
-        for outputs in separator.stream(stream_audio(path, rate_hz), rate_hz, query):
+        for outputs in separator.stream(
+            stream_audio(clip.path, rate_hz, clip.start_s, clip.end_s), rate_hz, query
+        ):
             for sound, output in zip(sounds, outputs, strict=True):
                 sound.write(output)
             advance(outputs.shape[1])

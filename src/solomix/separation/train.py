@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from solomix.corpus.sources import Sources, as_sources
+from solomix.corpus.sources import Sources, as_source, as_sources
 from solomix.engine.devices import using_device
 from solomix.errors import SolomixError, needs_extra
 from solomix.io.folders import full_path
@@ -47,6 +47,8 @@ def train_separator(
         with config_keys(file := full_path(config), SEPARATOR_DOCS) as keys:
             config = keys
     given = {name: value for name, value in (settings | {"steps": steps}).items() if value is not None}
+    for name, resolve in (("background", as_sources), ("impulse_responses", as_source)):
+        given |= {name: resolve(given[name])} if name in given else {}
     keys = {**(config or {}), **given}
     if isinstance(model, str) and model not in MODELS and ":" not in model:
         raise SolomixError(f"There is no model {model!r}. Use {', '.join(MODELS)} or package.module:factory.")

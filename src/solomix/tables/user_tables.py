@@ -74,7 +74,20 @@ def parse_user_table(
             "Save it as CSV, as Parquet, or as JSON Lines with one object a line."
         ) from None
 
-    table.columns = _column_names(name, header, canonical)
+    return with_known_names(table, name, columns, required, header)
+
+
+def with_known_names(
+    table: pl.DataFrame,
+    name: str | Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    header: Sequence[str] = (),
+) -> pl.DataFrame:
+    """Rename each column that has one of the spellings in `columns`. A `header` replaces the table's own."""
+    canonical = {_plain(spelling): key for key in columns for spelling in (key, *columns[key])}
+    header = header or table.columns
+    table = table.rename(dict(zip(table.columns, _column_names(name, header, canonical), strict=True)))
     for key in required:
         if key not in table.columns:
             spellings = ", ".join(dict.fromkeys((key, *columns[key])))

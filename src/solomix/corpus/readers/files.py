@@ -1,18 +1,21 @@
-"""Find audio files and packs, on disk or behind a URL, without opening any."""
+"""Find audio files and shards, on disk or behind a URL, without opening any."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
+from braceexpand import braceexpand
 
 from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
-from solomix.io.locations import Location, Url, as_table_path, is_url
+from solomix.io.locations import Location, Url, as_table_path, is_url, locate
 from solomix.io.members import GZIPPED_SUFFIXES, PACK_SUFFIXES, file_of
 from solomix.io.ranges import file_state
 from solomix.io.remote import listings
@@ -27,6 +30,8 @@ AUDIO_SUFFIXES = frozenset(
 )
 COMPRESSED_SUFFIXES = (".tar.bz2", ".tar.xz", ".tar.zst")  # in ways that are not read
 REAL_PATH = "solomix_real_path"  # a column of `real_paths`, while sources are being read
+MAX_SHARDS = 1_000_000
+BRACES = re.compile(r"\{[^{}]*(\.\.|,)[^{}]*\}")
 OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
 
 
@@ -34,15 +39,15 @@ OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
 class Listing:
     audio_files: list[str] = field(default_factory=list)  # absolute, with forward slashes
     marked_folders: list[Location] = field(default_factory=list)
-    packs: list[str] = field(default_factory=list)  # a Parquet file among them may hold no audio
+    shards: list[str] = field(default_factory=list)  # a Parquet file among them may hold no audio
     compressed: list[str] = field(default_factory=list)
     is_plain: bool = False  # every file is known to be there, and none is reached by a link below the root
 
     def add(self, path: str) -> None:
         if is_audio_name(path):
             self.audio_files.append(path)
-        elif is_pack_name(path):
-            self.packs.append(path)
+        elif is_shard_name(path):
+            self.shards.append(path)
         elif path.lower().endswith(COMPRESSED_SUFFIXES):
             self.compressed.append(path)
 
@@ -51,9 +56,9 @@ def list_audio(root: Location, marker_names: Collection[str]) -> Listing:
     """The audio files at any depth under `root`, and the folders that hold one of `marker_names`."""
     listing = _list_remote(root, marker_names) if isinstance(root, Url) else _list_local(root, marker_names)
     # A gzipped tar beside other audio is most often its download, and would fill the cache for nothing.
-    if listing.audio_files or any(pack.lower().endswith(".tar") for pack in listing.packs):
-        listing.compressed += [pack for pack in listing.packs if pack.lower().endswith(GZIPPED_SUFFIXES)]
-        listing.packs = [pack for pack in listing.packs if not pack.lower().endswith(GZIPPED_SUFFIXES)]
+    if listing.audio_files or any(shard.lower().endswith(".tar") for shard in listing.shards):
+        listing.compressed += [shard for shard in listing.shards if shard.lower().endswith(GZIPPED_SUFFIXES)]
+        listing.shards = [shard for shard in listing.shards if not shard.lower().endswith(GZIPPED_SUFFIXES)]
     if listing.compressed:
         log.warning(
             f"Compressed tar files are left out: {some_of(listing.compressed)}. Unless they are already "
@@ -151,13 +156,13 @@ def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
                 listing.add(path)
 
     if misnamed := [
-        _printable(path) for path in listing.audio_files + listing.packs if _printable(path) != path
+        _printable(path) for path in listing.audio_files + listing.shards if _printable(path) != path
     ]:
         log.warning(
             f"Rename the files whose names are not UTF-8, as they cannot be read: {some_of(misnamed)}."
         )
         listing.audio_files = list(map(_printable, listing.audio_files))
-        listing.packs, listing.is_plain = list(map(_printable, listing.packs)), False
+        listing.shards, listing.is_plain = list(map(_printable, listing.shards)), False
     return listing
 
 
@@ -166,14 +171,14 @@ def is_audio_name(name: str) -> bool:
     return bool(dot) and suffix.lower() in AUDIO_SUFFIXES
 
 
-def is_pack_name(name: str) -> bool:
+def is_shard_name(name: str) -> bool:
     return name.lower().endswith(PACK_SUFFIXES)
 
 
 def real_paths(paths: Iterable[str]) -> list[str | None]:
     """Each file's path with links followed, or None if it is missing. It lists each folder once.
 
-    A member of a pack counts as there if its pack is.
+    A member of a shard counts as there if its shard is.
     """
     paths = list(paths)
     listings.look_up(file_of(path) for path in paths if "://" in path and is_url(path))
@@ -191,8 +196,8 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
 
     def real_path(path: str) -> str | None:
         if ":" in path:
-            if (pack := file_of(path)) != path:
-                return (real := real_pack(pack)) and real + path[len(pack) :]
+            if (shard := file_of(path)) != path:
+                return (real := real_shard(shard)) and real + path[len(shard) :]
             if is_url(path):
                 return path if listings.state(path) else None
         folder, _, name = path.rpartition("/")
@@ -202,7 +207,7 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
         is_there = is_folder(folder + "/") and os.path.isfile(path)
         return _printable(Path(path).resolve().as_posix()) if is_there else None
 
-    real_pack = cache(real_path)
+    real_shard = cache(real_path)
     return list(map(real_path, paths))
 
 
@@ -214,3 +219,23 @@ def real_paths_below(root: Location) -> pl.Expr:
 
 def _printable(path: str) -> str:
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def is_pattern(source: Location) -> bool:
+    return bool(is_shard_name(source.name) and BRACES.search(str(source)) and not os.path.exists(str(source)))
+
+
+def expanded(pattern: Location) -> tuple[Location, list[str]]:
+    """The folder before the first brace, and the shards. All must be there, or a typo would lose clips."""
+    try:
+        shards = list(islice(braceexpand(pattern.as_posix(), escape=False), MAX_SHARDS + 1))
+    except ValueError:
+        raise SolomixError(
+            f"{pattern} has a brace with no partner. Write it like a-{{00..09}}.tar."
+        ) from None
+    if len(shards) > MAX_SHARDS:
+        raise SolomixError(f"{pattern} names over {MAX_SHARDS:,} files. Check its numbers.")
+    if missing := [shard for shard, real in zip(shards, real_paths(shards), strict=True) if real is None]:
+        check_not_refused(missing[0])
+        raise SolomixError(f"{pattern} names files that do not exist: {some_of(missing)}. Check its numbers.")
+    return locate(pattern.as_posix().partition("{")[0] + "_").parent, list(dict.fromkeys(shards))

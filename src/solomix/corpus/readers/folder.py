@@ -2,25 +2,18 @@
 
 import polars as pl
 
-from solomix.corpus.readers.clotho import CLOTHO
-from solomix.corpus.readers.esc50 import ESC50
+from solomix.corpus.readers.corpora import LAYOUTS, Layout
 from solomix.corpus.readers.files import Listing, list_audio, real_paths_below
-from solomix.corpus.readers.fsd50k import FSD50K
-from solomix.corpus.readers.fuss import FUSS
-from solomix.corpus.readers.layout import Layout
 from solomix.corpus.readers.manifest import FOLDER_MANIFEST, read_manifest
+from solomix.corpus.readers.names import WITHOUT_SUFFIX, plain_rows
 from solomix.corpus.readers.rows import as_clip_table, as_prefix
-from solomix.corpus.readers.shards import read_packs
-from solomix.corpus.readers.split_folders import WITHOUT_SUFFIX, plain_rows
-from solomix.corpus.readers.tau import TAU
-from solomix.corpus.readers.urbansound8k import URBANSOUND8K
+from solomix.corpus.readers.shards import read_shards
 from solomix.errors import SolomixError
 from solomix.io.locations import Location, Url
 from solomix.io.members import without_place
 from solomix.io.remote import StorageError, listings
 from solomix.messages import counted, log, some_of
 
-LAYOUTS = (FSD50K, CLOTHO, ESC50, URBANSOUND8K, TAU, FUSS)
 MARKERS = (FOLDER_MANIFEST, *(marker for layout in LAYOUTS for marker in layout.markers))
 MARKER_NAMES = {marker.split("/")[0] for marker in MARKERS}
 # How far above a source its corpus's root may be, as for audio/fold1/a.wav.
@@ -49,27 +42,27 @@ def read_folder(source: Location, keep_absent: bool) -> pl.DataFrame:
             parts.append(_match_layout(folder, layout, listed, files, keep_absent))
         else:
             parts.append(_match_manifest(folder, listed, files))
-    if listing.packs and len(packed := read_packs(listing.packs, root, listing.audio_files)):
-        # A manifest may list a pack's members, and a Parquet file may list loose files.
+    if listing.shards and len(in_shards := read_shards(listing.shards, root, listing.audio_files)):
+        # A manifest may list a shard's members, and a Parquet file may list loose files.
         for part in parts:
-            packed = _without_listed(packed, part, source)
-        parts.append(packed)
-        unclaimed = unclaimed.join(packed, "path", "anti")
+            in_shards = _without_listed(in_shards, part, source)
+        parts.append(in_shards)
+        unclaimed = unclaimed.join(in_shards, "path", "anti")
     plain = plain_rows(unclaimed, root)
     parts.append(plain.with_columns(real_paths_below(source)) if listing.is_plain else plain)
     return as_clip_table(pl.concat(parts, how="diagonal_relaxed"), root)
 
 
-def _without_listed(packed: pl.DataFrame, listed: pl.DataFrame, source: Location) -> pl.DataFrame:
-    """A member that was listed before its pack changed stays unreadable, and its id names one clip."""
-    packed = packed.join(listed, "path", "anti")
+def _without_listed(in_shards: pl.DataFrame, listed: pl.DataFrame, source: Location) -> pl.DataFrame:
+    """A member that was listed before its shard changed stays unreadable, and its id names one clip."""
+    in_shards = in_shards.join(listed, "path", "anti")
     is_stale = without_place(PATH).is_in(listed.select(without_place(PATH))["path"].implode())
-    if stale := packed.filter(is_stale)["path"].to_list():
+    if stale := in_shards.filter(is_stale)["path"].to_list():
         log.warning(
-            f"{source}: a {FOLDER_MANIFEST} lists {counted(len(stale), 'clip')} from packs that have changed "
-            "since. Those will count as unreadable. Move it away, and make it again."
+            f"{source}: a {FOLDER_MANIFEST} lists {counted(len(stale), 'clip')} from shards that have "
+            "changed since. Those will count as unreadable. Move it away, and make it again."
         )
-    return packed.filter(~is_stale)
+    return in_shards.filter(~is_stale)
 
 
 def layout_at(folder: Location) -> Layout | None:

@@ -34,10 +34,17 @@ TEXT_COLUMNS = ("label", "split", "recording", "licence", "credit", "corpus")
 def read_manifest(path: Location) -> pl.DataFrame:
     """The manifest's rows, with absolute paths. Its other columns are kept."""
     rows = parse_user_table(path.read_bytes(), str(path), SPELLINGS, required=["path"])
+    return manifest_rows(rows, path, path.parent)
+
+
+def manifest_rows(rows: pl.DataFrame, path: str | Location, folder: Location) -> pl.DataFrame:
+    """Tidy the rows of the manifest that messages call `path`. Relative paths start from `folder`."""
     for name in ("path", *TEXT_COLUMNS):
         if name in rows.columns and rows[name].dtype.is_nested():
             raise SolomixError(f"{path}: '{name}' holds lists or objects. Give one piece of text a row.")
-    rows = rename_reserved(rows, "manifest_").with_columns(absolute_paths(rows["path"].cast(pl.String), path))
+    rows = rename_reserved(rows, "manifest_").with_columns(
+        absolute_paths(rows["path"].cast(pl.String), path, folder)
+    )
     rows = rows.with_columns(
         *stretches(rows, path),
         *(tidy(pl.col(name)) for name in TEXT_COLUMNS if name in rows.columns),
@@ -58,7 +65,7 @@ def rename_reserved(rows: pl.DataFrame, prefix: str) -> pl.DataFrame:
     return rows
 
 
-def absolute_paths(cells: pl.Series, manifest: Location) -> pl.Series:
+def absolute_paths(cells: pl.Series, manifest: str | Location, root: Location | None = None) -> pl.Series:
     is_blank = cells.str.strip_chars().fill_null("") == ""
     if is_blank.any():
         row = is_blank.arg_true()[0] + 1
@@ -67,7 +74,7 @@ def absolute_paths(cells: pl.Series, manifest: Location) -> pl.Series:
     @cache
     def absolute_folder(folder: str) -> str:
         stands_alone = os.path.isabs(folder := os.path.expanduser(folder))
-        return as_prefix(locate(folder if stands_alone else manifest.parent / folder))
+        return as_prefix(locate(folder if stands_alone else (root or locate(manifest).parent) / folder))
 
     def absolute(cell: str) -> str:
         if ":" in cell and is_url(cell):
@@ -85,7 +92,7 @@ def absolute_paths(cells: pl.Series, manifest: Location) -> pl.Series:
     return pl.Series("path", paths, pl.String)
 
 
-def stretches(rows: pl.DataFrame, manifest: Location) -> tuple[pl.Series, pl.Series]:
+def stretches(rows: pl.DataFrame, manifest: str | Location) -> tuple[pl.Series, pl.Series]:
     start_s, end_s = (
         to_numbers(rows.get_column(name, default=pl.Series(name, [None] * len(rows))), str(manifest))
         for name in ("start_s", "end_s")
@@ -105,7 +112,9 @@ def tidy(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.String).str.normalize("NFC").str.strip_chars().replace("", None)
 
 
-def _text_lists(rows: pl.DataFrame, name: str, manifest: Location, separator: str | None = None) -> pl.Expr:
+def _text_lists(
+    rows: pl.DataFrame, name: str, manifest: str | Location, separator: str | None = None
+) -> pl.Expr:
     """The column `name` and its numbered fellows, such as caption_1 and caption_2, as one list."""
     lists = [pl.lit([], pl.List(pl.String))]
     for column, dtype in rows.schema.items():
@@ -120,7 +129,7 @@ def _text_lists(rows: pl.DataFrame, name: str, manifest: Location, separator: st
     return pl.concat_list(lists).list.eval(tidy(pl.element())).list.drop_nulls()
 
 
-def _merge_repeats(rows: pl.DataFrame, manifest: Location) -> pl.DataFrame:
+def _merge_repeats(rows: pl.DataFrame, manifest: str | Location) -> pl.DataFrame:
     """Some manifests give a clip one row for each of its labels or captions."""
     clip = ("path", "start_s", "end_s")
     repeats = len(rows) - rows.n_unique(clip) if len(rows) else 0

@@ -19,7 +19,7 @@ ROWS_AT_ONCE = 32
 
 
 def holds_audio(location: str) -> bool:
-    """Whether a Parquet file is a pack, and not a manifest."""
+    """Whether a Parquet file is a shard, and not a manifest."""
     try:
         contents = contents_of(location, listed_state(location))
     except ValueError as error:
@@ -27,9 +27,9 @@ def holds_audio(location: str) -> bool:
     return bool(contents.audio_columns) or _other_audio(contents) is not None
 
 
-def read_parquet(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
+def read_parquet(shard: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
     """A row for each clip, and notes on what is left out. Raises ValueError if it cannot be used."""
-    contents = contents_of(pack, state)
+    contents = contents_of(shard, state)
     if not contents.audio_columns:
         if other := _other_audio(contents):
             raise ValueError(
@@ -37,12 +37,12 @@ def read_parquet(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
                 "datasets.Audio(), with one clip a row"
             )
         return as_table([])
-    with open_parquet(pack, state) as file:
-        rows = list(_rows(pack, file, contents))
+    with open_parquet(shard, state) as file:
+        rows = list(_rows(shard, file, contents))
     table, notes = as_table(rows)
     if others := contents.audio_columns[1:]:
         notes.append(f"is read by its column '{contents.audio_columns[0]}', and not by {some_of(others)}")
-    return _with_outside_files(table, pack), notes
+    return _with_outside_files(table, shard), notes
 
 
 def _other_audio(contents: Contents) -> str | None:
@@ -58,7 +58,7 @@ def _other_audio(contents: Contents) -> str | None:
     return None
 
 
-def _rows(pack: str, file: Any, contents: Contents) -> Iterator[Row]:
+def _rows(shard: str, file: Any, contents: Contents) -> Iterator[Row]:
     audio = contents.audio_columns[0]
     columns = [name for name, dtype in contents.schema.items() if _is_wanted(name, dtype)]
     class_names = {name: names for name in columns if (names := _class_names(contents.features.get(name)))}
@@ -75,7 +75,7 @@ def _rows(pack: str, file: Any, contents: Contents) -> Iterator[Row]:
         if (cell.get("path") or "").strip() and not cell["bytes"]:
             yield described(record) | {"path": cell["path"]}
         else:
-            member = row_member(pack, number, cell)
+            member = row_member(shard, number, cell)
             yield described(record) | {"path": str(member), "name": member.name}
 
 
@@ -100,8 +100,8 @@ def _named(value: Any, names: list[str]) -> Any:
     return names[value] if isinstance(value, int) and 0 <= value < len(names) else None  # -1 is unlabelled
 
 
-def _with_outside_files(table: pl.DataFrame, pack: str) -> pl.DataFrame:
+def _with_outside_files(table: pl.DataFrame, shard: str) -> pl.DataFrame:
     """A row with no bytes names a file, as a manifest's does."""
     rows = table["name"].is_null().arg_true()
-    paths = absolute_paths(table["path"].gather(rows), locate(pack))
+    paths = absolute_paths(table["path"].gather(rows), locate(shard))
     return table.with_columns(table["path"].scatter(rows, paths))

@@ -1,4 +1,4 @@
-"""What a pack says of a clip, be it a row of a Parquet file or a WebDataset sample's other members."""
+"""What a shard says of a clip, be it a row of a Parquet file or a WebDataset sample's other members."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ TERMS = ("split", "recording", "licence", "credit")
 LISTS = ("labels", "captions")
 SCHEMA: dict[str, Any] = {
     "path": pl.String,
-    "name": pl.String,  # in the pack
+    "name": pl.String,  # in the shard
     "is_described": pl.Boolean,
     "sample_key": pl.String,  # shared by the sounds of one WebDataset sample
     "label": pl.String,

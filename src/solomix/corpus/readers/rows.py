@@ -1,9 +1,11 @@
 """Fill in what a reader leaves out of the clip table."""
 
+from itertools import takewhile
+
 import polars as pl
 
 from solomix.corpus.table import CLIP_SCHEMA
-from solomix.io.locations import Location
+from solomix.io.locations import Location, locate
 from solomix.io.members import without_place
 
 # Starts the `recording` of a file that nothing ties to another. The file's clip id follows.
@@ -14,6 +16,13 @@ RUN_COLUMNS = ("duration_s", "p_single", "verdict", "reason")
 
 def as_prefix(folder: Location) -> str:
     return folder.as_posix().rstrip("/") + "/"
+
+
+def common_folder(paths: pl.Series) -> Location:
+    """The deepest folder that holds all the files. It is "/" for files that share no disk or bucket."""
+    first, last = (str(path).split("/")[:-1] for path in (paths.min(), paths.max()))
+    shared = [part for part, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, last, strict=False))]
+    return locate("/".join(shared) + "/" if any(shared[1:]) else "/")
 
 
 def file_id(root: Location) -> pl.Expr:

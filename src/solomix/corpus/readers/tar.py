@@ -31,10 +31,10 @@ TROUBLES = {
 }
 
 
-def read_tar(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
+def read_tar(shard: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
     """A row for each audio member, and notes on what is left out. Raises ValueError for another format."""
-    scan, tar = _Scan(pack), plain_tar(pack)
-    size_bytes = state.size_bytes if tar == pack else os.path.getsize(tar)
+    scan, tar = _Scan(shard), plain_tar(shard)
+    size_bytes = state.size_bytes if tar == shard else os.path.getsize(tar)
     with open_file(tar, size_bytes) as file:
         try:
             archive = open_tar(file)
@@ -55,8 +55,8 @@ def read_tar(pack: str, state: FileState) -> tuple[pl.DataFrame, list[str]]:
 
 
 class _Scan:
-    def __init__(self, pack: str) -> None:
-        self.pack = pack
+    def __init__(self, shard: str) -> None:
+        self.shard = shard
         self.audio: dict[str, Member] = {}
         self.records: dict[str, dict[str, Any]] = defaultdict(dict)  # by name without its suffix
         self.troubles: dict[str, list[str]] = defaultdict(list)
@@ -86,7 +86,7 @@ class _Scan:
             if name in self.audio:
                 self.troubles["twice"].append(name)
             start = _start_of(header, file, CHECKED_BYTES)
-            self.audio[name] = Member(self.pack, header.offset, header.size, checksum(start), name)
+            self.audio[name] = Member(self.shard, header.offset, header.size, checksum(start), name)
         elif suffix.lower() in TABLE_SUFFIXES:
             self.troubles["table"].append(name)
         elif stem and (suffix.lower() in SIDECAR_SUFFIXES or field_of(suffix)) and header.isreg():

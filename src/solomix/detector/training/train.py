@@ -50,7 +50,7 @@ def train_detector(
             return train_classifier(as_sources(sources), as_sources(background), settings, out)
     if config is None:
         raise SolomixError("Say what to train: --preset paper, or a --config such as configs/detector.toml.")
-    if encoder or background:
+    if encoder or as_sources(background):
         raise SolomixError("--encoder and --background belong to --preset paper. Add it, or leave them out.")
     if steps is not None:  # reading the config needs PyTorch
         check_same_steps(out, checked_number("steps", steps, int, 1, 10**9))

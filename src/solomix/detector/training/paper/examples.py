@@ -9,7 +9,7 @@ import polars as pl
 from solomix.audio import levels
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.bank import Bank, open_bank
-from solomix.corpus.readers.tau import TAU
+from solomix.corpus.readers.corpora import TAU
 from solomix.corpus.splits import assign_splits
 from solomix.detector.classifier import prepared
 from solomix.detector.training.sampler import TARGET_RANGE_S, SoloSampler

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from solomix.corpus.readers.layout import freesound_recording
+from solomix.corpus.readers.corpora import freesound_recording
 from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.splits import HELD_OUT_SPLITS, TRAINING_SPLITS
 from solomix.io.locations import Location

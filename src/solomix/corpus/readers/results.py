@@ -1,0 +1,51 @@
+"""Folders that solomix wrote, as sources: a run, and a mixture set."""
+
+import polars as pl
+
+from solomix.corpus.readers.records import joined
+from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, as_prefix, stretch_id
+from solomix.corpus.reviewed import REVIEW_COLUMNS, read_tables
+from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE
+from solomix.errors import SolomixError
+from solomix.io.locations import Location, as_table_path
+
+# For each column of the clip table, the list in mixtures.parquet that gives it stem by stem.
+STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences", "credit": "credits"}
+
+
+def read_run(run: Location) -> pl.DataFrame:
+    """A run stands for its solo clips and segments."""
+    clips, segments, settings, _ = read_tables(run)
+    # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
+    # It has a label of its own where CLAP or a person confirmed one.
+    may_be = pl.col("labels").list.join(";").alias(MAY_BE)
+    inherited = clips.select("clip_id", "split", "recording", "licence", "credit", "corpus", may_be)
+    segments = (
+        segments.select("clip_id", "path", "start_s", "end_s", "^label$")
+        .join(inherited, "clip_id", "left")
+        .with_columns(clip_id=stretch_id(pl.col("clip_id")))
+    )
+    singles = clips.filter(pl.col("verdict") == "single").drop(RUN_COLUMNS)
+    singles = singles.drop(REVIEW_COLUMNS) if settings.get("reviewed") else singles
+    if singles.is_empty() and segments.is_empty():
+        raise SolomixError(
+            f"The run {run} has no solo clips or segments. See its report, or try a lower --threshold."
+        )
+    return as_clip_table(pl.concat([singles, segments], how="diagonal_relaxed"), run)
+
+
+def read_mixture_set(folder: Location) -> pl.DataFrame:
+    """Its mixtures and their stems, told apart by a `role` column."""
+    table = MIXTURES.read(path := as_table_path(folder / MIXTURES_FILE))
+    terms = {
+        name: pl.Series(list(map(joined, table[STEM_LISTS[name]].to_list())), dtype=pl.String)
+        for name in ("recording", "licence", "credit")
+    }
+    mixtures = table.select(path="mixture", role=pl.lit("mixture"), **terms)
+    stems = table.select("captions", path="stems", **STEM_LISTS).explode(pl.all())
+    stems = stems.with_columns(pl.concat_list("captions").list.drop_nulls(), role=pl.lit("stem"))
+    rows = pl.concat([mixtures, stems], how="diagonal").with_columns(
+        path=as_prefix(folder) + pl.col("path"),
+        split=pl.lit(MIXTURES.settings(path).get("split"), pl.String).str.to_lowercase(),
+    )
+    return as_clip_table(rows, folder)
