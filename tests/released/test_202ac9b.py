@@ -1,0 +1,88 @@
+"""What users stored with release 202ac9b opens whole. make_202ac9b.py made the archive, in another folder."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import soundfile
+
+import solomix
+from solomix.evaluation.scores import Scores
+from solomix.models.separator import load_separator
+
+
+@pytest.fixture
+def home(tmp_path):
+    with tarfile.open(Path(__file__).with_name("202ac9b.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.fixture
+def expected(home):
+    return json.loads((home / "expected.json").read_text())
+
+
+def check_review(run, expected):
+    assert run.review_summary.items() >= {"clips": 23, "single": 11, "multi": 11, "unsure": 1}.items()
+    for clip_id, verdict in run.clips.drop_nulls("review").select("clip_id", "verdict").iter_rows():
+        assert verdict == expected["verdicts"][clip_id]
+    drawn = run.segments.filter("reviewed").select("clip_id", "start_s", "end_s", "label")
+    assert drawn.rows() == [("bell/1.wav", 0.25, 0.875, "ring")]
+
+
+def test_a_reviewed_run_opens_and_keeps_its_review_when_curated_again(home, expected):
+    run = solomix.Run.open(home / "run")
+    assert dict(run.clips.select("clip_id", "verdict").iter_rows()) == expected["verdicts"]
+    assert len(run.p_frames(["bell/0.wav"])["bell/0.wav"]) == 13
+    check_review(run, expected)
+    check_review(solomix.curate(home / "corpus", home / "run", detector=home / "tuned", workers=1), expected)
+    check_review(solomix.Run.open(home / "run"), expected)
+
+
+@pytest.mark.parametrize("name", ["detector", "tuned"])
+def test_a_trained_and_a_tuned_detector_give_their_scores(home, expected, name):
+    found = solomix.detect(home / "corpus" / "siren" / "0.wav", detector=home / name)
+    assert found.p_single == pytest.approx(expected["p_single"][name], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["mixtures", "physical"])
+def test_recipes_render_to_the_stored_samples(home, name):
+    options = {"physical": True, "background": home / "corpus" / "rain"} if name == "physical" else {}
+    mixer = solomix.Mixer(home / "corpus", seconds=0.5, rate_hz=8_000, workers=1, **options)
+    stored = solomix.MixtureSet.open(home / name)
+    assert stored.table.height >= 2
+    for index, files, recipe in stored.table.select("index", "stems", "recipe").iter_rows():
+        stems = [soundfile.read(stored.folder / file)[0] for file in files]
+        np.testing.assert_allclose(mixer.render(recipe).stems, stems, atol=1e-6)
+        np.testing.assert_allclose(mixer[index].stems, stems, atol=1e-6)
+
+
+def test_a_set_grows_and_exports(home):
+    before = solomix.MixtureSet.open(home / "mixtures").table
+    solomix.export(home / "mixtures", home / "exported", format="fuss", workers=1)
+    assert len(list((home / "exported").rglob("*.wav"))) == 12
+    after = solomix.mix(home / "corpus", home / "mixtures", 5, seconds=0.5, rate_hz=8_000, workers=1).table
+    assert after.height == 5 and after["clip_ids"].head(4).equals(before["clip_ids"])
+
+
+def test_a_study_keeps_its_votes(home, expected):
+    (home / "study" / "votes.csv").unlink()
+    solomix.votes(home / "study")
+    votes = pl.read_csv(home / "study" / "votes.csv").select("voter", "item", "choice", "points_a")
+    assert votes.rows() == list(map(tuple, expected["votes"])) and votes.height == 6
+
+
+def test_a_separator_gives_its_outputs_and_its_scores(home, expected):
+    audio, rate_hz = soundfile.read(home / "corpus" / "siren" / "0.wav", dtype="float32")
+    outputs = load_separator(home / "separator")(audio, rate_hz)
+    np.testing.assert_allclose(outputs[:, ::1000], expected["separated"], atol=1e-4)
+    stored = Scores.open(home / "scores.parquet")
+    assert stored.summary.filter(metric="SI-SDRi")["mean"].item() == pytest.approx(
+        np.mean(expected["si_sdr_i"])
+    )
+    again = solomix.evaluate(home / "separator", home / "mixtures", home / "scores.parquet")
+    assert again.table["si_sdr_i"].to_list() == pytest.approx(expected["si_sdr_i"], abs=1e-2)
