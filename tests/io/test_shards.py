@@ -267,7 +267,7 @@ class TestShuffled:
         self.write(tmp_path / name, loose, [0, 9, 6])
         clips = read_sources(tmp_path)
         assert len(clips) == clips["clip_id"].n_unique() == 3
-        assert "lists 1 clip from packs that have changed" in caplog.text
+        assert "lists 1 clip from shards that have changed" in caplog.text
 
 
 class TestParquet:
