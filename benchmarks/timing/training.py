@@ -154,8 +154,7 @@ def separate(inputs, count):
 
 
 def compare_by_hand(clock, train, test, seeds):
-    import solomix.train.separator
-
+    import solomix.separation.fit
     from solomix import evaluate, mix
 
     with clock:

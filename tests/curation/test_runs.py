@@ -83,7 +83,7 @@ def test_a_rerun_scores_only_what_changed(corpus, tmp_path):
     save(corpus / "siren" / "0.wav", silence(1))
     save(corpus / "siren" / "new.wav", take("siren", 8, 1))
     (corpus / "engine" / "1.wav").unlink()
-    again = solomix.curate(corpus, corpus / "run")
+    again = solomix.curate(corpus, corpus / "run", reset="threshold")
     assert again.newly_scored == 2
     assert again.clips.equals(solomix.curate(corpus, tmp_path / "fresh").clips)
 

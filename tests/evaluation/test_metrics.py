@@ -82,3 +82,16 @@ def test_fuss_counts_an_output_above_a_hundredth_of_the_quietest_stem():
     assert matching.is_active.tolist() == [True, False, False]
     assert matching.si_sdr.tolist() == [80, 80, -80]
     assert matching.active_outputs == 1
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+@pytest.mark.parametrize("offset", [0, 30])
+@pytest.mark.parametrize("error_db", [35, 0, -19.5, -40, -79])
+def test_scores_of_float32_audio_keep_their_precision(error_db, offset, scale):
+    reference = np.random.default_rng(0).normal(offset, 1, 32_000)
+    error = np.hypot(1, offset) * 10 ** (error_db / 20) * np.random.default_rng(1).normal(size=len(reference))
+    estimate, reference = np.float32([reference + error, reference]) * np.float32(scale)
+    wide, truth = estimate.astype(float), reference.astype(float)
+    for metric, target in ((metrics.sdr, truth), (metrics.si_sdr, truth * (wide @ truth) / (truth @ truth))):
+        expected = 10 * np.log10(np.sum(target**2) / np.sum((wide - target) ** 2))
+        assert metric(estimate, reference) == pytest.approx(expected, abs=1e-4)

@@ -67,7 +67,7 @@ def test_a_run_keeps_its_columns_and_computes_only_what_is_new(model, tmp_path, 
     assert f"{(first + second) / 2:.2f} ± {2 * np.std([first, second], ddof=1):.2f}" in (
         (out / "report.html").read_text(encoding="utf-8")
     )
-    assert "--no-audiobox" in caplog.text
+    assert "--reset audiobox" in caplog.text
 
     assert "pq" not in solomix.curate(corpus, out, audiobox=False).clips.columns
     assert solomix.curate(corpus, out, audiobox=True, workers=1).clips["pq"].equals(run.clips["pq"])

@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import soundfile
-
-import solomix
 from solomix.api.listening import opened_study
-from solomix.audio.synthesis import synthesise
-from solomix.corpus.reviewed import read_unreviewed
 from solomix.corpus.stamps import file_stamp
 from solomix.curation.review import Review
-from solomix.models.separator import load_separator
 from solomix.store.decisions import DecisionLog, Stretch, file_digest
+
+import solomix
+from solomix.audio.synthesis import synthesise
+from solomix.corpus.reviewed import read_unreviewed
+from solomix.models.separator import load_separator
 
 HOME = Path("/tmp/solomix-202ac9b")  # the stored files name it, and the tests unpack them elsewhere
 RATE_HZ = 16_000

@@ -11,7 +11,6 @@ from solomix.cli.options import (
     RayAddress,
     Sources,
     Split,
-    Threshold,
     Workers,
 )
 from solomix.cli.summary import Facts, Summary, command_line, next_steps
@@ -29,7 +28,13 @@ def curate(
     out: Annotated[
         Path, typer.Option(metavar="RUN", help="The folder for the results. A run resumes from it.")
     ],
-    threshold: Threshold = 0.5,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P",
+            help="Keep clips whose chance of holding one source is at least this. A new run takes 0.5.",
+        ),
+    ] = None,
     max_duration: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Skip longer clips. FSD50K-Solo uses 30.")
     ] = None,
@@ -37,15 +42,11 @@ def curate(
     detector: Detector = None,
     audiobox: Annotated[
         bool | None,
-        typer.Option(
-            help="Add Audiobox Aesthetics' scores for complexity and quality. A run remembers this."
-        ),
+        typer.Option(help="Add Audiobox Aesthetics' scores for complexity and quality."),
     ] = None,
     clap: Annotated[
         bool | None,
-        typer.Option(
-            help="Check labels against the sound with CLAP, and label segments. A run remembers this."
-        ),
+        typer.Option(help="Check labels against the sound with CLAP, and label segments."),
     ] = None,
     clap_model: Annotated[
         str | None, typer.Option(metavar="ID_OR_FOLDER", help="Another CLAP model. Implies --clap.")
@@ -63,6 +64,12 @@ def curate(
             help="A list of clips, such as a published subset. The report compares it with those kept.",
         ),
     ] = None,
+    reset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME,...", help="Give these settings their defaults again, as in max-duration,truth."
+        ),
+    ] = None,
     workers: Workers = None,
     engine: Engine = "local",
     ray_address: RayAddress = None,
@@ -71,7 +78,7 @@ def curate(
     """Find the clips, and the stretches of clips, that hold one source.
 
     Writes clips.parquet, segments.parquet and report.html into RUN, which other commands take as a SOURCE.
-    Your audio is never changed.
+    A run keeps each setting until you give it again or reset it. Your audio is never changed.
     """
     import solomix
 
@@ -86,6 +93,7 @@ def curate(
         clap=False if clap is False else clap_model or clap,
         truth=truth,
         clip_list=clip_list,
+        reset=reset or (),
         workers=workers,
         engine=engine,
         ray_address=ray_address,
@@ -108,7 +116,10 @@ def steps_after_run(run: "Run") -> dict[str, str]:
 
 
 def run_summary(run: "Run") -> Summary:
+    from solomix.curation.settings import as_options
+
     facts = {"out": run.folder, **run.summary, "newly_scored": run.newly_scored, "clap": None}
+    facts["settings"] = run.settings
     if run.settings.get("clap"):
         facts["clap"] = {
             "doubted_clips": run.clips["label_doubtful"].sum(),
@@ -116,7 +127,10 @@ def run_summary(run: "Run") -> Summary:
         }
     review = review_summary(run)
     facts |= review.facts
-    return Summary(facts, "\n".join([*_run_lines(facts, run.settings.get("max_duration_s")), review.text]))
+    used = f"Settings: {as_options(run.settings) or 'the defaults'}"
+    return Summary(
+        facts, "\n".join([*_run_lines(facts, run.settings.get("max_duration_s")), used, review.text])
+    )
 
 
 def review_summary(run: "Run") -> Summary:

@@ -61,7 +61,7 @@ def compare(
     if (out / COMPARISON_FILE).exists():
         COMPARISON.settings(out / COMPARISON_FILE)  # refuses a damaged table, or a later release's
     with needs_extra("train", "Training"):
-        import solomix.train.separator  # noqa: F401
+        import solomix.separation.fit  # noqa: F401
     with using_device(device):
         best_device()  # a missing GPU is reported before the long work
 

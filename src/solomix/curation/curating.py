@@ -1,5 +1,6 @@
 """Find the single-source clips of a corpus, or judge one sound."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ from solomix.audio.decode import stream_array, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.outputs import checked_output
 from solomix.corpus.sources import Sources, as_sources, read_sources
-from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.curation.aesthetics import audiobox_model
 from solomix.curation.clap_labels import clap_model
 from solomix.curation.report import write_run_report
-from solomix.curation.run import RUN_TABLES, Run, RunOptions, write_run
+from solomix.curation.run import RUN_TABLES, Run, write_run
+from solomix.curation.settings import settings_for, stored_settings
 from solomix.detector.model import load_detector
 from solomix.detector.score import (
     DEFAULT_THRESHOLD,
@@ -28,7 +29,6 @@ from solomix.engine.devices import using_device
 from solomix.errors import SolomixError
 from solomix.io.folders import exclusive, full_path
 from solomix.io.locations import full_location
-from solomix.messages import log
 from solomix.models.pretrained.hub import model_name
 from solomix.models.pretrained.text_encoders import CLAP_ID
 
@@ -37,7 +37,7 @@ def curate(
     sources: Sources,
     out: str | Path,
     *,
-    threshold: float = DEFAULT_THRESHOLD,
+    threshold: float | None = None,
     max_duration_s: float | None = None,
     split: str | None = None,
     detector: str | Path | None = None,
@@ -45,6 +45,7 @@ def curate(
     clap: bool | str | Path | None = None,
     truth: str | Path | None = None,
     clip_list: str | Path | None = None,
+    reset: str | Sequence[str] = (),
     workers: int | None = None,
     engine: str = "local",
     ray_address: str | None = None,
@@ -53,44 +54,45 @@ def curate(
     """Score every clip of `sources`, and write clips.parquet, segments.parquet and report.html into `out`.
 
     Clips that `out` has already scored are not scored again, whatever the threshold or the longest duration.
+    A setting that is left as None stays as the run in `out` had it, unless `reset` names it.
+    The `threshold` of a new run is 0.5.
     `audiobox` adds PC and PQ, and `clap` (True, a hub id or a folder) checks labels against the sound.
-    Left as None, those two stay as the run in `out` had them.
     `truth` is a table of your own verdicts, and `clip_list` a list of clips: see `Run.analysis`.
     `engine` is "local" or "ray". A `ray_address` joins that cluster. Unless `device` says otherwise, the
     bundled detector runs on the CPU, and the large models on this machine's GPU if it has one.
     """
-    check_threshold(threshold)
+    if threshold is not None:
+        check_threshold(threshold)
     if max_duration_s is not None and not max_duration_s >= MIN_DURATION_S:
         raise SolomixError(f"The longest duration must be {MIN_DURATION_S} s or more, not {max_duration_s}.")
+    sources = as_sources(sources)
+    out = checked_output(out, sources, RUN_TABLES)
+    if clap is True:
+        clap = stored_settings(out).get("clap", CLAP_ID)
+    given = {
+        "threshold": None if threshold is None else float(threshold),
+        "max_duration_s": max_duration_s and float(max_duration_s),
+        "split": split,
+        "detector_path": detector and str(full_path(detector)),
+        "audiobox": audiobox,
+        "clap": model_name(clap) if clap else None,
+        "truth": truth and str(full_path(truth)),
+        "clip_list": clip_list and str(full_path(clip_list)),
+    }
+    names = reset.split(",") if isinstance(reset, str) else list(reset)
+    settings = settings_for(out, given, names + ["clap"] * (clap is False))
     with open_engine(engine, workers, ray_address, device) as runner:
-        load_detector(detector)
-        sources = as_sources(sources)
-        out = checked_output(out, sources, RUN_TABLES)
-        clips = read_sources(sources, split)
-        tables = (str(full_path(path)) if path else None for path in (truth, clip_list))
-        longest_s = None if max_duration_s is None else float(max_duration_s)
-        options = RunOptions(float(threshold), longest_s, *_large_models(out, audiobox, clap), *tables)
+        # Models that were asked for are loaded now, so that a missing one is reported before the long work.
+        load_detector(settings.detector_path)
+        if audiobox:
+            audiobox_model()
+        if clap:
+            clap_model(model_name(clap))
+        clips = read_sources(sources, settings.split)
         with exclusive(out):
-            run = write_run(clips, out, options, detector, runner)
+            run = write_run(clips, out, settings, runner)
             write_run_report(run)
     return run
-
-
-def _large_models(
-    out: Path, audiobox: bool | None, clap: bool | str | Path | None
-) -> tuple[bool, str | None]:
-    """Those asked for are loaded now, so that a missing one is reported before the long work."""
-    before = RUN_CLIPS.settings(out / RUN_CLIPS_FILE) if (out / RUN_CLIPS_FILE).exists() else {}
-    for name, choice in {"audiobox": audiobox, "clap": clap}.items():
-        if choice is None and before.get(name):
-            log.warning(f"{out} was made with --{name}, and keeps it. To leave it out, give --no-{name}.")
-    if audiobox:
-        audiobox_model()
-    model = before.get("clap") if clap is None or clap is True else None
-    if clap:
-        model = (model or CLAP_ID) if clap is True else model_name(clap)
-        clap_model(model)
-    return bool(before.get("audiobox") if audiobox is None else audiobox), model
 
 
 def detect(

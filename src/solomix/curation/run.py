@@ -25,6 +25,7 @@ from solomix.curation.analysis import Analysis, analyse
 from solomix.curation.clap_labels import LABEL_VECTORS, SOUND_VECTORS, clap_labels
 from solomix.curation.precision import Estimate, RandomSample
 from solomix.curation.references import read_list, read_truth
+from solomix.curation.settings import RunSettings
 from solomix.curation.verdicts import SCORES, decided, score_corpus
 from solomix.engine.choose import Engine
 from solomix.io.atomic import remove_drafts
@@ -35,18 +36,6 @@ RUN_TABLES = {
     **UNREVIEWED_TABLES,
     **{measure.file: measure.format for measure in (SCORES, AESTHETICS, SOUND_VECTORS, LABEL_VECTORS)},
 }
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    """Stored with the run's tables, as its settings."""
-
-    threshold: float
-    max_duration_s: float | None
-    audiobox: bool
-    clap: str | None  # the model
-    truth: str | None
-    clip_list: str | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,9 +97,7 @@ class Run:
         return f"Run({str(self.folder)!r}, {self.summary})"
 
 
-def write_run(
-    clips: pl.DataFrame, out: Path, options: RunOptions, detector: str | Path | None, engine: Engine
-) -> Run:
+def write_run(clips: pl.DataFrame, out: Path, options: RunSettings, engine: Engine) -> Run:
     """Write the run's tables. The caller holds the folder's lock."""
     remove_drafts(out, at_any_depth=False)
     # The user's tables come first, so that a fault in one is reported before the long work.
@@ -122,7 +109,7 @@ def write_run(
     if options.clip_list:
         added = added.with_columns(in_list=read_list(Path(options.clip_list), clips))
 
-    scores, scorer, newly_scored = score_corpus(clips, out, detector, engine)
+    scores, scorer, newly_scored = score_corpus(clips, out, options.detector_path, engine)
     verdicts, segments = decided(scores, options.threshold, options.max_duration_s)
     judged = clips.filter(verdicts["p_single"].is_not_null())
     if options.audiobox:
@@ -133,7 +120,7 @@ def write_run(
         added = added.with_columns(pl.col("label").fill_null(clips["label"]))
 
     table = with_columns(clips.hstack(verdicts), added.drop("clip_id"))
-    settings = asdict(options) | {"detector": scorer, "detector_path": detector and str(full_path(detector))}
+    settings = asdict(options) | {"detector": scorer}
     decisions = {}
     if is_reviewed:
         with DecisionLog(out) as decision_log:

@@ -3,19 +3,11 @@
 Nothing here has an absolute epsilon, so scaling a reference and its estimate together changes no score.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 FLOOR_DB, CEILING_DB = -80.0, 80.0
 SILENT_DB = -60.0  # an estimate this far under its reference scores the floor
-PIECE_SAMPLES = 2**14  # widened to float64 at a time, since a large copy costs page faults
-BLOCK_SAMPLES = 256
-# Float32 sums are kept only where they pay, and move a score by under 0.0001 dB: from -40 to 20 dB of SI-SDR.
-QUICK_FROM_SAMPLES = 32_000
-QUICK_SHARES = (1e-4, 0.99)
-QUICK_FROM_ENERGY = 1e-20  # squares of quieter samples underflow
 
 
 def si_sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -25,31 +17,8 @@ def si_sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 def products(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The inner product and each one's energy, in float64, over the last axis."""
-    first, second = np.asarray(first), np.asarray(second)
-    if (length := first.shape[-1]) != second.shape[-1]:
-        raise ValueError(f"the signals have {length:,} and {second.shape[-1]:,} samples")
-    if first.dtype == second.dtype == np.float32 and length >= QUICK_FROM_SAMPLES:
-        with np.errstate(all="ignore"):
-            found = _quick_dot(first, second), _quick_dot(first, first), _quick_dot(second, second)
-            share = found[0] ** 2 / (found[1] * found[2])
-        is_precise = (share > QUICK_SHARES[0]) & (share < QUICK_SHARES[1])
-        if (is_precise & (np.minimum(*found[1:]) > QUICK_FROM_ENERGY)).all():
-            return found
-    sums: Any = 0.0, 0.0, 0.0
-    for start in range(0, length or 1, PIECE_SAMPLES):
-        piece = ..., slice(start, start + PIECE_SAMPLES)
-        one, other = first[piece].astype(np.float64), second[piece].astype(np.float64)
-        sums = sums[0] + np.vecdot(one, other), sums[1] + energy(one), sums[2] + energy(other)
-    return sums
-
-
-def _quick_dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Short sums in float32, added up in float64, which needs no float64 copy."""
-    whole = first.shape[-1] // BLOCK_SAMPLES * BLOCK_SAMPLES
-    blocks = (each[..., :whole].reshape(*each.shape[:-1], -1, BLOCK_SAMPLES) for each in (first, second))
-    return np.vecdot(*blocks).sum(axis=-1, dtype=np.float64) + np.vecdot(
-        first[..., whole:], second[..., whole:]
-    )
+    first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    return np.vecdot(first, second), energy(first), energy(second)
 
 
 def si_sdr_of_products(
