@@ -17,7 +17,7 @@ from benchmarks.processes import SOLOMIX, measured
 from solomix.audio import levels
 from solomix.audio.decode import read_audio
 from solomix.corpus.decisions import Decision, DecisionLog
-from solomix.corpus.fingerprints import file_stamp, stamped
+from solomix.corpus.fingerprints import file_fingerprint, stamped
 from solomix.corpus.reviewed import RunTables, write_tables
 from solomix.corpus.sources import read_sources
 from solomix.curation.precision import RandomSample
@@ -235,4 +235,8 @@ def decide(run, clips):
     with DecisionLog(run) as log:
         log.rows("PRAGMA synchronous = OFF")  # for this set-up alone
         for clip_id, path, verdict in clips.select("clip_id", "path", "verdict").iter_rows():
-            log.add(Decision(clip_id, path, None, None, file_stamp(path), clip_id, verdict, None, "scripted"))
+            log.add(
+                Decision(
+                    clip_id, path, None, None, file_fingerprint(path), clip_id, verdict, None, "scripted"
+                )
+            )

@@ -19,7 +19,7 @@ from sounds import RATE, encode_with_ffmpeg, save, tone
 import solomix
 from solomix.audio.decode import DecodeError, read_audio, stream_audio
 from solomix.corpus.decisions import DecisionLog
-from solomix.corpus.fingerprints import file_stamp, stamped
+from solomix.corpus.fingerprints import file_fingerprint, stamped
 from solomix.corpus.reviewed import read_unreviewed
 from solomix.corpus.sources import read_sources
 from solomix.errors import SolomixError
@@ -79,7 +79,7 @@ class TestEveryKind:
         stamps = stamped(clips)["stamp"]
         assert len(s3.relay.requests) == asked and fetches(s3) == []
         assert clips.drop("path").equals(read_sources(copies[kind]).drop("path"))
-        assert stamps[0].startswith(file_stamp(clips["path"][0]))
+        assert stamps[0].startswith(file_fingerprint(clips["path"][0]))
 
     def test_a_clip_takes_about_one_request(self, s3, urls, kind):
         paths = read_sources(urls[kind])["path"]

@@ -18,7 +18,7 @@ from pyarrow import parquet
 
 import solomix
 from solomix.audio.decode import DecodeError, read_audio
-from solomix.corpus.fingerprints import file_stamp, stamped
+from solomix.corpus.fingerprints import file_fingerprint, stamped
 from solomix.corpus.readers import shards as packs
 from solomix.corpus.sources import read_sources
 from solomix.errors import SolomixError
@@ -173,8 +173,9 @@ class TestTar:
         after = stamped(read_sources(tmp_path))
         assert scanned == [f"{tmp_path}/1.tar"]
         assert after["clip_id"][:2].equals(before["clip_id"])
-        assert (after["stamp"][:2] == before["stamp"]).to_list() == [True, False]
-        assert after["stamp"][1].startswith(file_stamp(after["path"][1]))
+        assert after["stamp"][:2].equals(before["stamp"])  # the same audio, at another place
+        assert file_fingerprint(before["path"][1]) == "0|missing"
+        assert after["stamp"][1].startswith(file_fingerprint(after["path"][1]))
         with pytest.raises(DecodeError, match="its pack has changed"):
             read_audio(before["path"][1], 8000)
 

@@ -8,7 +8,7 @@ from sounds import RATE, save, tone
 
 import solomix
 from solomix.corpus.decisions import DecisionLog, file_digest
-from solomix.corpus.fingerprints import file_stamp
+from solomix.corpus.fingerprints import file_fingerprint
 from solomix.corpus.reviewed import read_unreviewed
 from solomix.curation import verdicts
 from solomix.detector.score import Score
@@ -45,7 +45,7 @@ def reviewing():
     class Marking(Review):
         def mark(self, clip_id, *decision, **options):
             path = self.clips.filter(clip_id=clip_id)["path"].item()
-            return self.decide(clip_id, file_digest(path, file_stamp(path)), *decision, **options)
+            return self.decide(clip_id, file_digest(path, file_fingerprint(path)), *decision, **options)
 
     @contextmanager
     def opened(folder):

@@ -21,7 +21,7 @@ import polars as pl
 from solomix.audio import levels
 from solomix.audio.decode import DecodeError, read_audio
 from solomix.corpus.batches import ClipFile, map_files, read_ahead
-from solomix.corpus.fingerprints import stamped
+from solomix.corpus.fingerprints import fingerprinted
 from solomix.engine.choose import Engine, LocalEngine
 from solomix.errors import SolomixError
 from solomix.io.folders import cache_folder
@@ -97,7 +97,7 @@ def open_bank(
     identity = repr([sorted(full_location(source) for source in sources), rate_hz, INDEX.version])
     home = cache_folder("banks") / hashlib.sha256(identity.encode()).hexdigest()[:16]
     home.mkdir(exist_ok=True)
-    files = stamped(clips, name="path")
+    files = fingerprinted(clips).with_columns(stamp=pl.col("fingerprint") + pl.col("path"))
     with _in_turn(home):
         folder, index = _current(home, rate_hz)
         stored = _index(folder)

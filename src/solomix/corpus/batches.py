@@ -8,11 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.fingerprints import file_stamp, size_in
+from solomix.corpus.fingerprints import size_in
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, Result
 from solomix.errors import SolomixError
 from solomix.io.clip_files import is_local_file
+from solomix.io.members import file_of, member_at
+from solomix.io.ranges import file_state
 
 READ_AHEAD_BYTES = 1 << 21
 BATCH_BYTES = 48_000_000
@@ -20,7 +22,7 @@ OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny f
 MANY_CLIPS = 5_000  # from here there is work enough to share, so a batch takes more tiny files
 MOST_BATCHES_FOR_THREADS, MOST_CLIPS_FOR_THREADS = 24, 1_200  # processes scale further, but are slow to start
 
-ClipFile = tuple[str, str, float | None, float | None]  # stamp, path, start_s, end_s
+ClipFile = tuple[str, str, float | None, float | None]  # fingerprint or stamp, path, start_s, end_s
 
 
 def map_files(
@@ -33,9 +35,9 @@ def map_files(
     gpu_share: float = 0.0,
     threads: bool = False,
 ) -> Generator[Result]:
-    """Yield `work(batch)` for batches of the stamped `files`. `most_clips` suits a slow model.
+    """Yield `work(batch)` for batches of `files`, a table from `fingerprinted` or `stamped`.
 
-    With `threads`, a short job starts no processes.
+    `most_clips` suits a slow model. With `threads`, a short job starts no processes.
     """
     batches, path_of = FileBatches(files, most_clips), itemgetter(1)
     threads = threads and len(batches) <= MOST_BATCHES_FOR_THREADS and files.height <= MOST_CLIPS_FOR_THREADS
@@ -54,9 +56,10 @@ class FileBatches(Sequence[list[ClipFile]]):
     """In order. A batch becomes Python objects only when it is wanted."""
 
     def __init__(self, files: pl.DataFrame, most_clips: int | None = None) -> None:
-        self.files = files.select("stamp", "path", "start_s", "end_s")
+        key = "stamp" if "stamp" in files.columns else "fingerprint"
+        self.files = files.select(key, "path", "start_s", "end_s")
         overhead_bytes = OVERHEAD_BYTES // (4 if files.height >= MANY_CLIPS else 1)
-        cost_bytes = files["stamp"].str.extract(r"^(\d+)").cast(pl.Int64) + overhead_bytes
+        cost_bytes = files[key].str.extract(r"^(\d+)").cast(pl.Int64) + overhead_bytes
         if most_clips:
             cost_bytes = cost_bytes.clip(BATCH_BYTES // most_clips)
         batch_bytes = max(BATCH_BYTES, int(cost_bytes.sum()) // MAX_BATCHES)
@@ -86,8 +89,13 @@ def read_ahead(batch: Sequence[ClipFile]) -> None:
 
 def check_node_sees(batch: Sequence[ClipFile]) -> None:
     """A node without the corpus would call every clip unreadable. Sizes alone count, so copies pass."""
-    for stamp, path, _, _ in {batch[0], batch[-1]}:
-        if size_in(file_stamp(path)) != size_in(stamp):
+    for fingerprint, path, _, _ in {batch[0], batch[-1]}:
+        try:
+            state = file_state(file_of(path))
+            size_bytes = (member_at(path) or state).size_bytes
+        except OSError:
+            size_bytes = 0
+        if size_in(fingerprint) not in ("0", str(size_bytes)):
             raise SolomixError(
                 f"{path} is missing or different there. Every node must find the audio at the same path or "
                 "URL: use a shared disk, or give each node the storage's credentials."

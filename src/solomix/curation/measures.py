@@ -10,7 +10,7 @@ import polars as pl
 
 from solomix.audio.decode import DecodeError
 from solomix.corpus.batches import ClipFile, map_files
-from solomix.corpus.fingerprints import CLIP_OF_STAMP
+from solomix.corpus.fingerprints import CLIP_OF_STAMP, with_current_stamps
 from solomix.engine.choose import Engine
 from solomix.engine.devices import best_device, is_cuda
 from solomix.messages import log
@@ -42,17 +42,18 @@ class Measure:
         """`files` with their results, and how many were new. `compute` yields the rows of the new ones."""
         store = ResumableTable(run / self.file, self.format, self.schema)
         is_current = pl.col("scorer") == scorer
-        results = store.read().filter(is_current)
+        stored = store.read().filter(is_current)
+        results = with_current_stamps(stored, files)
         # Errors are tried again: fixing a file's permissions does not change its stamp.
         done = results.drop_nulls(next(iter(self.columns)))
         pending = files.join(done, on="stamp", how="anti", maintain_order="left")
         if pending.height:
             store.extend(compute(pending))
-        if store.parts.exists():
+        if store.parts.exists() or not results["stamp"].equals(stored["stamp"]):
             # Results for clips outside this corpus stay, for a later run on another split.
             is_replaced = CLIP_OF_STAMP.is_in(files["clip_id"].implode()).fill_null(False)
             is_stale = is_replaced & ~pl.col("stamp").is_in(files["stamp"].implode())
-            results = store.read().filter(is_current)
+            results = with_current_stamps(store.read().filter(is_current), files)
             results = results.filter(~is_stale & pl.col("stamp").is_last_distinct()).sort("stamp")
             store.replace(results)
         return files.join(results, on="stamp", maintain_order="left"), pending.height

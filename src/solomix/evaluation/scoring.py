@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from solomix.corpus.fingerprints import file_stamp
+from solomix.corpus.fingerprints import file_fingerprint
 from solomix.engine.progress import progress_bar
 from solomix.evaluation import metrics
 from solomix.evaluation.assignment import best_grouping, best_matching
@@ -130,6 +130,6 @@ def base_estimate(outputs: np.ndarray, stems: np.ndarray, takes_query: bool) -> 
 
 
 def _stamp(system: System, benchmark: Benchmark, case: Case) -> str:
-    files = [file_stamp(str(benchmark.folder / name)) for name in (case.mixture, *case.stems)]
+    files = [file_fingerprint(str(benchmark.folder / name)) for name in (case.mixture, *case.stems)]
     facts = METRICS_VERSION, case, files, system.takes_query, system.stamp(case)
     return hashlib.blake2b(repr(facts).encode(), digest_size=12).hexdigest()

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from solomix.audio.decode import read_audio
-from solomix.corpus.fingerprints import file_stamp
+from solomix.corpus.fingerprints import file_fingerprint
 from solomix.errors import SolomixError
 from solomix.evaluation.output_files import Wanted, find_outputs, is_output_folder
 from solomix.evaluation.test_sets import Benchmark, Case
@@ -60,7 +60,7 @@ class OutputFolder:
         self.takes_query = all(len(files) == 1 for files in self.files.values())
 
     def stamp(self, case: Case) -> str:
-        return repr([file_stamp(file) for file in self.files[case.mixture]])
+        return repr([file_fingerprint(file) for file in self.files[case.mixture]])
 
     def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
         files = self.files[case.mixture]

@@ -9,7 +9,7 @@ import soxr
 from solomix.audio.decode import DecodeError, read_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.decisions import file_digest
-from solomix.corpus.fingerprints import file_stamp, size_in
+from solomix.corpus.fingerprints import file_fingerprint, size_in
 from solomix.detector.inputs import FRAME_S
 from solomix.errors import SolomixError
 from solomix.pages.shell import listening_gain, spectrogram_jpeg
@@ -33,7 +33,7 @@ def details(review: Review, row: int) -> dict[str, Any]:
     doubt_s = np.nan_to_num(p_frames, nan=2).argmin() * FRAME_S if len(p_frames) else 0.0
     return brief(review, row) | {
         **{name: clip[name] for name in ("labels", "captions", "duration_s")},
-        "digest": file_digest(clip["path"], file_stamp(clip["path"])),
+        "digest": file_digest(clip["path"], file_fingerprint(clip["path"])),
         "revision": review.revision(clip["clip_id"]),
         "segments": [segment._asdict() for segment in review.segments(row)],
         "frame_s": FRAME_S,
@@ -53,7 +53,7 @@ def part_media(review: Review, row: int, part: int) -> tuple[np.ndarray, bytes]:
     start_s = clip["offset_s"] + part * part_s
     audio = read_audio(clip["path"], PLAYED_RATE_HZ, start_s, start_s + part_s)
     # A file of another size may go on past what is played here.
-    if not len(audio) or size_in(file_stamp(clip["path"])) != size_in(clip["stamp"] or ""):
+    if not len(audio) or size_in(file_fingerprint(clip["path"])) != size_in(clip["stamp"] or ""):
         raise DecodeError(clip["path"], "has changed since it was scored; run `solomix curate` again")
     # The hush between a long recording's sounds must not be turned up into one.
     audio *= min(listening_gain(audio), MAX_PART_GAIN if parts > 1 else math.inf)

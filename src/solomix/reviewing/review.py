@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from solomix.corpus.decisions import Answer, Decision, DecisionLog, Stretch, file_digest
-from solomix.corpus.fingerprints import CLIP_OF_STAMP, file_stamp
+from solomix.corpus.fingerprints import CLIP_OF_STAMP, file_fingerprint
 from solomix.corpus.reviewed import RunTables, history_of, in_force, write_tables
 from solomix.curation.precision import RandomSample
 from solomix.curation.run import Run
@@ -112,7 +112,7 @@ class Review:
         if clip_id not in self._rows:
             raise SolomixError(f"This run has no clip '{clip_id}' to review. Reload the page.")
         clip = self.clip(self._rows[clip_id])
-        stamp = file_stamp(clip["path"])
+        stamp = file_fingerprint(clip["path"])
         if digest != file_digest(clip["path"], stamp):
             raise SolomixError(f"{clip['path']} has changed since it was played. Reload the page.")
         if digest is None and verdict in ("single", "multi"):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from solomix.corpus.fingerprints import file_stamps, size_in
+from solomix.corpus.fingerprints import file_fingerprints, size_in
 from solomix.corpus.splits import assign_splits
 from solomix.errors import SolomixError
 from solomix.messages import counted
@@ -65,6 +65,6 @@ def separator_clips(
 
 def clips_digest(clips: pl.DataFrame) -> str:
     """Changes with the clips, their descriptions or their files' sizes, but not when the corpus moves."""
-    sizes = list(map(size_in, file_stamps(clips["path"])))
+    sizes = list(map(size_in, file_fingerprints(clips["path"])))
     rows = clips.select("clip_id", "start_s", "end_s", "label", "captions", "is_validation").rows()
     return hashlib.sha256(repr((rows, sizes)).encode()).hexdigest()[:16]
