@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from solomix.corpus.fingerprints import file_stamps
+from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.readers.records import joined
 from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
 from solomix.engine.local import in_batches, map_batches
@@ -102,7 +102,7 @@ def write_export(
 def _plan(jobs: Sequence[tuple[Item, list[str]]], layout: Format) -> str:
     """A digest of all that decides which files are written, and their samples."""
     digest = hashlib.sha256(f"{layout.finish.__module__} {layout.rate_hz}".encode())
-    stamps = iter(file_stamps([sound.path for item, _ in jobs for sound in item.sounds]))
+    stamps = iter(file_fingerprints([sound.path for item, _ in jobs for sound in item.sounds]))
     for item, files in jobs:
         stretches = [(next(stamps), sound.start_s, sound.end_s) for sound in item.sounds]
         digest.update(repr((item.split, files, stretches)).encode())

@@ -11,7 +11,7 @@ import polars as pl
 import soundfile
 
 from solomix.audio.decode import DecodeError, file_rate_hz, stream_audio
-from solomix.corpus.fingerprints import file_stamps
+from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.outputs import check_not_a_source
 from solomix.corpus.readers.files import (
     Listing,
@@ -77,7 +77,7 @@ def separate(
     written, failures = [], []
     with exclusive(out):
         work = []
-        stamps = file_stamps([clip.path for clip in folders.values()])
+        stamps = file_fingerprints([clip.path for clip in folders.values()])
         for (folder, clip), stamp in zip(folders.items(), stamps, strict=True):
             remove_drafts(folder)  # elsewhere in `out`, another command may be writing
             for text, names in jobs.items():

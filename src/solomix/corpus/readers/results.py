@@ -4,6 +4,7 @@ import polars as pl
 
 from solomix.corpus.readers.records import joined
 from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, as_prefix, stretch_id
+from solomix.corpus.replaced import without_replaced
 from solomix.corpus.reviewed import REVIEW_COLUMNS, read_tables
 from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
@@ -16,6 +17,7 @@ STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences
 def read_run(run: Location) -> pl.DataFrame:
     """A run stands for its solo clips and segments."""
     clips, segments, settings, _ = read_tables(run)
+    clips, segments = without_replaced(run, clips, segments)
     # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
     # It has a label of its own where CLAP or a person confirmed one.
     may_be = pl.col("labels").list.join(";").alias(MAY_BE)
