@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 
 class SolomixError(Exception):
     """A fault in the input or the set-up. The message names the file, the cause and the fix."""
 
 
-def check_not_newer(path: Path, version: int, newest_known: int) -> None:
+def check_not_newer(path: object, version: int, newest_known: int) -> None:
     if version > newest_known:
         raise SolomixError(f"{path} was written by a newer solomix. Upgrade solomix.")
 

@@ -14,7 +14,7 @@ from solomix.corpus.sources import Sources, as_sources, read_sources
 from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, warn_of_shared_recordings
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
-from solomix.io.locations import as_table_path, locate
+from solomix.io.locations import locate
 from solomix.messages import counted, log
 
 DEFAULT_FRACTIONS = {"train": 8, "validation": 1, "test": 1}
@@ -87,7 +87,7 @@ def overlap(
 def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) -> pl.DataFrame:
     sources = as_sources(sources)
     for source in sources:
-        if MIXTURES.matches(as_table_path(locate(source) / MIXTURES_FILE)):
+        if MIXTURES.matches(locate(source) / MIXTURES_FILE):
             raise SolomixError(f"{source} is a mixture set, whose {NO_MIXTURES}")
     return read_sources(sources, split, keep_absent=keep_absent)
 

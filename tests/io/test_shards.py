@@ -249,7 +249,7 @@ class TestShuffled:
         self.write(pack, loose, [0, 9, 6])
         assert content_of(run.clips["path"][0]) == (loose / "bell/00.wav").read_bytes()
         for path in run.clips["path"][1:]:
-            with pytest.raises(DecodeError, match="its pack has changed"):
+            with pytest.raises(DecodeError, match="its shard has changed"):
                 read_audio(path, 8000)
         solomix.export(tmp_path / "run", tmp_path / "out", format="audiofolder", workers=1)
         assert len(list((tmp_path / "out").rglob("*.wav"))) == 1
@@ -260,7 +260,7 @@ class TestShuffled:
         for order in ([0, 6, 9], [0, 6, 6]):
             self.write(pack, loose, order)
             solomix.Mixer(tmp_path / "a.csv", seconds=1, strategy="random", allow_same_label=True, workers=1)
-            assert ("its pack has changed" in caplog.text) == (order == [0, 6, 6])
+            assert ("its shard has changed" in caplog.text) == (order == [0, 6, 6])
 
     def test_an_old_manifest_in_the_folder_gives_no_id_twice(self, loose, tmp_path, name, caplog):
         self.write(tmp_path / name, loose, [0, 6])
@@ -313,7 +313,7 @@ class TestParquet:
         list(map(content_of, paths))
         assert groups == [0, 1, 2]
         write_hub_parquet(tmp_path / "a.parquet", files[::-1])
-        with pytest.raises(DecodeError, match="its pack has changed"):
+        with pytest.raises(DecodeError, match="its shard has changed"):
             read_audio(paths[0], 8000)
 
     def test_rows_with_no_bytes_no_name_or_nothing(self, wav, tmp_path):

@@ -18,7 +18,7 @@ from solomix.corpus.fingerprints import MISSING, file_stamps
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
 from solomix.errors import SolomixError
 from solomix.io.atomic import atomic_path
-from solomix.io.locations import Location, Url, as_table_path
+from solomix.io.locations import Location, Url
 from solomix.io.remote import StorageError, listings
 from solomix.messages import log, some_of
 from solomix.tables.versioned import TableFormat
@@ -54,7 +54,7 @@ class RunTables(NamedTuple):
 def read_tables(run: Location) -> RunTables:
     # SQLite cannot open a URL, so a remote run is read as its tables were last written.
     if isinstance(run, Url) or not (run / REVIEW_FILE).exists():
-        return _read_pair(run, *(as_table_path(run / name) for name in PUBLIC_TABLES))
+        return _read_pair(run, *(run / name for name in PUBLIC_TABLES))
     unreviewed = read_unreviewed(run)
     with DecisionLog(run) as decision_log:
         return _overlaid(unreviewed, in_force(history_of(unreviewed.clips, decision_log)))
@@ -67,7 +67,7 @@ def read_unreviewed(run: Path) -> RunTables:
     return _read_pair(run, *(source(name, table) for name, table in PUBLIC_TABLES.items()))
 
 
-def _read_pair(run: Location, clips: Path, segments: Path) -> RunTables:
+def _read_pair(run: Location, clips: Location, segments: Location) -> RunTables:
     tables = RunTables(RUN_CLIPS.read(clips), RUN_SEGMENTS.read(segments), RUN_CLIPS.settings(clips), {})
     if RUN_SEGMENTS.settings(segments) != tables.settings:
         raise SolomixError(

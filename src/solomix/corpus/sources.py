@@ -29,7 +29,7 @@ from solomix.corpus.readers.shards import read_shards
 from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
-from solomix.io.locations import Location, as_table_path, is_url, locate
+from solomix.io.locations import Location, is_url, locate
 from solomix.io.members import is_parquet
 from solomix.io.remote import listings
 from solomix.messages import counted, log, some_of
@@ -105,20 +105,20 @@ def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
         return _read_shards(*expanded(path))
     check_exists(path)
     if path.is_dir():
-        if RUN_CLIPS.matches(as_table_path(path / RUN_CLIPS_FILE)):
+        if RUN_CLIPS.matches(path / RUN_CLIPS_FILE):
             return read_run(path)
-        if MIXTURES.matches(as_table_path(path / MIXTURES_FILE)):
+        if MIXTURES.matches(path / MIXTURES_FILE):
             return read_mixture_set(path)
         return read_folder(path, keep_absent)
     if is_audio_name(path.name):
         return read_folder(path, keep_absent)
     if path.name.lower().endswith(COMPRESSED_SUFFIXES):
         raise SolomixError(f"{path} is not compressed with gzip. Decompress it, and give the .tar file.")
-    if path.name.startswith("table-") and SAVED_CLIPS.matches(as_table_path(path)):
-        return SAVED_CLIPS.read(as_table_path(path))
+    if path.name.startswith("table-") and SAVED_CLIPS.matches(path):
+        return SAVED_CLIPS.read(path)
     if is_shard_name(path.name) and (not is_parquet(path.name) or holds_audio(str(path))):
         return _read_shards(path.parent, [path.as_posix()])
-    if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(as_table_path(path)):
+    if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(path):
         return read_run(path.parent)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise SolomixError(

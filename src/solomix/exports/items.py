@@ -13,7 +13,7 @@ import polars as pl
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
-from solomix.io.locations import Location, as_table_path, locate
+from solomix.io.locations import Location, locate
 from solomix.io.remote import listings
 
 MAX_NAME_LENGTH = 48
@@ -124,12 +124,12 @@ def _mixture_folder(source: str | Path) -> Location | None:
     table = path if path.name == MIXTURES_FILE else path / MIXTURES_FILE
     if not table.is_file():
         return None
-    MIXTURES.settings(as_table_path(table))  # a damaged set must not pass for a folder of clips
+    MIXTURES.settings(table)  # a damaged set must not pass for a folder of clips
     return table.parent
 
 
 def _mixture_items(folder: Location, number: int) -> list[Item]:
-    table = MIXTURES.read(path := as_table_path(folder / MIXTURES_FILE))
+    table = MIXTURES.read(path := folder / MIXTURES_FILE)
     if table.is_empty():
         raise SolomixError(f"{folder} is an unfinished mixture set. Run its `solomix mix` command again.")
     split = (MIXTURES.settings(path).get("split") or "").lower()

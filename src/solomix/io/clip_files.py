@@ -1,4 +1,4 @@
-"""Open a clip's bytes from its path alone, be it a file here, a URL or a member of a pack."""
+"""Open a clip's bytes from its path alone, be it a file here, a URL or a member of a shard."""
 
 import hashlib
 import io
@@ -12,6 +12,7 @@ from solomix.io.locations import is_url
 from solomix.io.members import CHECKED_BYTES, MOVED, Member, checksum, is_parquet, member_at, plain_name
 from solomix.io.parquet_audio import read_row
 from solomix.io.ranges import MIN_FETCH_BYTES, file_state, open_range, read_range
+from solomix.io.urls import without_query
 
 WHOLE_CLIP_BYTES = 1 << 23  # a clip up to this size takes one request
 MAX_HEADER_BYTES = 1 << 14  # of a tar member, with its long name and extended attributes
@@ -23,14 +24,16 @@ def is_local_file(path: str) -> bool:
 
 @contextmanager
 def open_clip(path: str, from_start: bool = True) -> Iterator[BinaryIO]:
-    """Raises OSError if it is missing, ValueError if its pack is damaged, and StorageError.
+    """Raises OSError if it is missing, ValueError if its shard is damaged, and StorageError.
 
     Without `from_start`, the caller wants little more than the header before it stops or seeks.
     """
     head_bytes = WHOLE_CLIP_BYTES if from_start else MIN_FETCH_BYTES
     opened: AbstractContextManager[BinaryIO]
     if member := member_at(path):
-        opened = io.BytesIO(read_row(member)) if is_parquet(member.pack) else _open_in_tar(member, head_bytes)
+        opened = (
+            io.BytesIO(read_row(member)) if is_parquet(member.shard) else _open_in_tar(member, head_bytes)
+        )
     elif is_url(path):
         head = read_range(path, 0, head_bytes)
         size_bytes = len(head) if len(head) < head_bytes else file_state(path).size_bytes
@@ -39,7 +42,7 @@ def open_clip(path: str, from_start: bool = True) -> Iterator[BinaryIO]:
         opened = open(path, "rb")  # noqa: SIM115
     with opened as file:
         if not hasattr(file, "name"):
-            file.name = path  # type: ignore[misc]  # FFmpeg knows some formats only by their suffix
+            file.name = without_query(path)  # type: ignore[misc]  # FFmpeg knows some formats only by their suffix
         yield file
 
 
@@ -54,7 +57,7 @@ def open_tar(file: BinaryIO) -> tarfile.TarFile:
 
 def _open_in_tar(member: Member, head_bytes: int) -> AbstractContextManager[BinaryIO]:
     """The header comes with the audio's start, and they show that a stored path still means this member."""
-    tar, start = plain_tar(member.pack), member.position
+    tar, start = plain_tar(member.shard), member.position
     wanted_bytes = min(member.size_bytes, max(head_bytes, CHECKED_BYTES))
     head = read_range(tar, start, start + MAX_HEADER_BYTES + wanted_bytes)
     try:
@@ -63,6 +66,6 @@ def _open_in_tar(member: Member, head_bytes: int) -> AbstractContextManager[Bina
         header = None
     if header:
         head = head[header.offset_data : header.offset_data + header.size]
-        if member == (member.pack, start, header.size, checksum(head), plain_name(header.name)):
+        if member == (member.shard, start, header.size, checksum(head), plain_name(header.name)):
             return open_range(tar, start + header.offset_data, header.size, head)
     raise ValueError(MOVED)

@@ -2,36 +2,38 @@
 
 import io
 import posixpath
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from solomix.io import remote
 from solomix.io.folders import full_path
-
-URL_START = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+from solomix.io.urls import URL_START, check_no_secret, root_of, without_query
 
 
 @dataclass(frozen=True, order=True)
 class Url:
-    """The part of `Path` that readers use, so that each is written once. It answers from the listings."""
+    """A remote file or folder. What it is, and whether it exists, comes from the cached listings.
+
+    It is not a universal-pathlib `UPath`, because clip tables store its text, and the text of a `UPath`
+    leaves out the host of an sftp://, ftp://, hdfs:// or abfs:// address.
+    """
 
     text: str  # with no slash at its end
 
     def __str__(self) -> str:
         return self.text
 
-    def __truediv__(self, relative: str) -> "Url":
-        scheme, _, host, *key = f"{self.text}/{relative}".split("/")
-        return Url(f"{scheme}//{host}{posixpath.normpath('/' + '/'.join(key).lstrip('/'))}".rstrip("/"))
+    as_posix = __str__
 
-    def as_posix(self) -> str:
-        return self.text
+    def __truediv__(self, relative: str) -> "Url":
+        root = root_of(self.text)
+        key = f"{without_query(self.text).removeprefix(root)}/{relative}".lstrip("/")
+        return Url((root + posixpath.normpath("/" + key)).rstrip("/"))
 
     @property
     def name(self) -> str:
-        return self.text.rpartition("/")[2]
+        return posixpath.basename(without_query(self.text))
 
     @property
     def suffix(self) -> str:
@@ -39,7 +41,7 @@ class Url:
 
     @property
     def parent(self) -> "Url":
-        return Url(self.text.rpartition("/")[0]) if self.text.count("/") > 2 else self
+        return self if self.text == root_of(self.text) else Url(without_query(self.text).rpartition("/")[0])
 
     @property
     def parents(self) -> list["Url"]:
@@ -75,15 +77,10 @@ def locate(source: str | Location) -> Location:
     """A source as a user wrote it, made independent of the working folder."""
     if not (start := URL_START.match(text := str(source))):
         return full_path(text)
-    remote.check_no_secret(text)
+    check_no_secret(text)
     scheme, rest = start[0].lower(), text[start.end() :]
     return full_path(rest) if scheme == "file://" else Url(scheme + rest.rstrip("/"))
 
 
 def full_location(source: str | Location) -> str:
     return str(locate(source))
-
-
-def as_table_path(location: Location) -> Path:
-    """For `TableFormat`, which reads through `is_file` and `open` alone."""
-    return cast(Path, location)

@@ -34,9 +34,9 @@ class Contents(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def contents_of(pack: str, state: FileState) -> Contents:
+def contents_of(shard: str, state: FileState) -> Contents:
     """Read by Polars, so that other Parquet files need no PyArrow. Raises ValueError if it is damaged."""
-    footer = _footer(pack, state)
+    footer = _footer(shard, state)
     try:
         schema = pl.Schema(pl.read_parquet_schema(footer))
         described = json.loads(pl.read_parquet_metadata(footer).get("huggingface", "{}"))
@@ -55,14 +55,14 @@ def contents_of(pack: str, state: FileState) -> Contents:
 
 
 @contextmanager
-def open_parquet(pack: str, state: FileState) -> Iterator[Any]:
+def open_parquet(shard: str, state: FileState) -> Iterator[Any]:
     """A `pyarrow.parquet.ParquetFile`. Raises ValueError if it is damaged."""
-    with needs_extra("parquet", f"Reading the audio in {pack}"):
+    with needs_extra("parquet", f"Reading the audio in {shard}"):
         import pyarrow as pa
         from pyarrow import parquet
 
-    footer = contents_of(pack, state).footer
-    with open_range(pack, 0, state.size_bytes) as file:
+    footer = contents_of(shard, state).footer
+    with open_range(shard, 0, state.size_bytes) as file:
         try:
             metadata = parquet.read_metadata(pa.BufferReader(footer))
             yield parquet.ParquetFile(file, metadata=metadata, pre_buffer=False, buffer_size=BUFFER_BYTES)
@@ -72,49 +72,49 @@ def open_parquet(pack: str, state: FileState) -> Iterator[Any]:
             raise ValueError(f"is damaged ({str(error).strip()}); download or export it again") from error
 
 
-def row_member(pack: str, row: int, cell: dict[str, Any]) -> Member:
+def row_member(shard: str, row: int, cell: dict[str, Any]) -> Member:
     content = cell.get("bytes") or b""
     name = posixpath.basename(plain_name((cell.get("path") or "").replace("\\", "/"))) or "audio"
-    return Member(pack, row, len(content), checksum(content), name)
+    return Member(shard, row, len(content), checksum(content), name)
 
 
 def read_row(member: Member) -> bytes:
     """Its row group is decoded once and kept, since the next clip is nearly always the next row."""
-    pack, row = member.pack, member.position
-    state = file_state(pack)  # a worker may outlive the file that it has read
-    starts = _group_starts(pack, state)
-    if contents_of(pack, state).audio_columns and row < starts[-1]:
+    shard, row = member.shard, member.position
+    state = file_state(shard)  # a worker may outlive the file that it has read
+    starts = _group_starts(shard, state)
+    if contents_of(shard, state).audio_columns and row < starts[-1]:
         group = bisect_right(starts, row) - 1
-        cell = _audio_cells(pack, state, group)[row - starts[group]].as_py() or {}
-        if row_member(pack, row, cell) == member:
+        cell = _audio_cells(shard, state, group)[row - starts[group]].as_py() or {}
+        if row_member(shard, row, cell) == member:
             return cell.get("bytes") or b""
     raise ValueError(MOVED)
 
 
 @lru_cache(maxsize=16)
-def _group_starts(pack: str, state: FileState) -> list[int]:
-    with open_parquet(pack, state) as file:
+def _group_starts(shard: str, state: FileState) -> list[int]:
+    with open_parquet(shard, state) as file:
         sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
         return list(accumulate(sizes, initial=0))
 
 
-def _audio_cells(pack: str, state: FileState, group: int) -> Any:
-    key = pack, state, group
+def _audio_cells(shard: str, state: FileState, group: int) -> Any:
+    key = shard, state, group
     with _lock:
         if key not in _groups:
-            with open_parquet(pack, state) as file:
+            with open_parquet(shard, state) as file:
                 room_bytes = KEPT_BYTES - file.metadata.row_group(group).total_byte_size
                 while _groups and sum(cells.nbytes for cells in _groups.values()) > room_bytes:
                     _groups.popitem(last=False)
-                column = contents_of(pack, state).audio_columns[0]
+                column = contents_of(shard, state).audio_columns[0]
                 cells = file.read_row_group(group, [column], use_threads=False).column(0)
             _groups[key] = cells
         return _groups[key]
 
 
-def _footer(pack: str, state: FileState) -> bytes:
+def _footer(shard: str, state: FileState) -> bytes:
     """The end of the file, which alone is a Parquet file with the same schema and metadata."""
-    with open_range(pack, 0, state.size_bytes) as file:
+    with open_range(shard, 0, state.size_bytes) as file:
         file.seek(-8, 2)
         ending = file.read(8)
         length = int.from_bytes(ending[:4], "little") + 8

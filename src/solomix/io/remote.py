@@ -3,21 +3,30 @@
 import errno
 import os
 import re
+import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import Any, NamedTuple
+from time import sleep, time
+from typing import Any, NamedTuple, TypeVar
 
 from solomix.errors import SolomixError, needs_extra
+from solomix.io.urls import as_requested, check_no_secret, is_web, root_of, scheme_of
+from solomix.messages import log
 
+T = TypeVar("T")
+
+MIN_WAIT_S = 0.5
+ANNOUNCED_WAIT_S = 5
+MAX_WAIT_S = 900  # in all, for one request to a server that limits them
 REQUESTS_AT_ONCE = 10
 MIN_FILES_TO_LIST = 4  # fewer are asked for by name, since their folder may hold millions
 MIN_FOLDERS_TO_WALK = 16  # so many side by side are listed in one go, from their parent
 S3_SCHEMES = ("s3", "s3a")
 S3FS_ATTEMPTS = 2  # in two nested loops around botocore's own, so its default of 5 can wait for many minutes
-WEB_SCHEMES = ("http", "https")
 # What fsspec's file systems call the thing that changes with a file's content, the surest first.
 VERSION_KEYS = (
     *("ETag", "etag", "md5Hash", "blob_id"),
@@ -25,7 +34,8 @@ VERSION_KEYS = (
 )
 # S3's refusals that are about one file. The others, such as a wrong key or clock, would hold for all.
 FILE_REFUSAL_CODES = (None, "AccessDenied", "403", "InvalidObjectState")
-SECRET = re.compile(r"(?i)^\w+://[^/@]*:[^/@]*@|^https?://.*[?&][\w-]*(signature|sig|token|key)=")
+
+_open_systems: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class StorageError(SolomixError):
@@ -38,12 +48,14 @@ class FileState(NamedTuple):
 
 
 class Listings:
-    """What the storage has said since `forget`, so that one listing serves for finding and for stamping."""
+    """What the storage has said since `forget`, so that one listing serves to find and fingerprint files."""
 
     def __init__(self) -> None:
         self.forget()
 
     def forget(self) -> None:
+        for system in list(_open_systems):
+            system.invalidate_cache()  # Hugging Face's keeps listings, whatever its options say
         self._files: dict[str, FileState | None] = {}
         self._folders: set[str] = set()  # known to exist
         self._listed: set[str] = set()  # whose own files are all known
@@ -51,15 +63,16 @@ class Listings:
 
     def walk(self, folder: str) -> list[str]:
         """The files at any depth under `folder`, in order."""
-        if _scheme(folder) in WEB_SCHEMES:
+        if is_web(folder):
+            with suppress(FileNotFoundError):
+                _info(folder)  # raises if access is refused
             raise OSError(errno.ENOTSUP, "no such file, and a web server cannot list a folder", folder)
         self._walk(folder)
         return sorted(url for url, state in self._files.items() if state and url.startswith(folder + "/"))
 
     def _walk(self, folder: str) -> None:
         if not self._is_in_walked(folder):
-            with _using(folder) as system:
-                files = self._note(system, folder, _files_in(system, folder, at_any_depth=True))
+            files = _ask(folder, lambda system, _: self._note(system, folder, at_any_depth=True))
             self._walked.add(folder)
             for parent in {_parent(url) for url in files}:
                 while len(parent) >= len(folder) and parent not in self._folders:
@@ -70,11 +83,16 @@ class Listings:
         """None for a folder, and for a file that is missing or forbidden."""
         if not self._is_known(url):
             state = None
-            with suppress(OSError), _using(url) as system:
-                if (info := system.info(url))["type"] == "directory":
+            try:
+                if (info := _info(url))["type"] == "directory":
                     self._folders.add(url)
-                else:
+                elif info["size"] is not None or info.get("mimetype") != "text/html":  # a folder's index page
                     state = _state(url, info)
+            except OSError:
+                pass
+            except StorageError as error:
+                if _http_answer(error)[0] not in (400, 401):  # some servers' answers for an unknown path
+                    raise
             self._files[url] = state
         return self._files.get(url)
 
@@ -86,14 +104,16 @@ class Listings:
     def look_up(self, urls: Iterable[str], may_list: bool = True) -> None:
         """Learn the states of many files with few requests."""
         unknown = [url for url in set(urls) if not self._is_known(url)]
-        counts = Counter(_parent(url) for url in unknown if may_list and _scheme(url) not in WEB_SCHEMES)
-        for parent, count in Counter(_parent(folder) for folder in counts if folder != _root(folder)).items():
+        counts = Counter(_parent(url) for url in unknown if may_list and not is_web(url))
+        for parent, count in Counter(
+            _parent(folder) for folder in counts if folder != root_of(folder)
+        ).items():
             if count >= MIN_FOLDERS_TO_WALK:
                 with suppress(OSError):
                     self._walk(parent)
         crowded = [folder for folder, count in counts.items() if count >= MIN_FILES_TO_LIST]
         if unknown:  # or each thread would make its own
-            _file_system(_root(unknown[0]), os.getpid())
+            _file_system(root_of(unknown[0]), os.getpid())
         pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
         try:
             list(pool.map(self._list, crowded))
@@ -104,16 +124,16 @@ class Listings:
     def _list(self, folder: str) -> None:
         # A bucket may give its files and refuse to list them. They are then asked for by name.
         if not self._is_in_walked(folder):
-            with suppress(OSError), _using(folder) as system:
+            with suppress(OSError):
                 with suppress(FileNotFoundError):
-                    self._note(system, folder, _files_in(system, folder, at_any_depth=False))
+                    _ask(folder, lambda system, _: self._note(system, folder, at_any_depth=False))
                 self._listed.add(folder)
 
-    def _note(self, system: Any, folder: str, infos: Iterable[Mapping[str, Any]]) -> list[str]:
+    def _note(self, system: Any, folder: str, at_any_depth: bool) -> list[str]:
         prefix = system._strip_protocol(folder).rstrip("/")
         files = {
             (url := folder + info["name"].removeprefix(prefix)): _state(url, info)
-            for info in infos
+            for info in _files_in(system, folder, at_any_depth)
             if info["type"] == "file" and not info["name"].endswith("/")  # S3 consoles mark folders so
         }
         self._files.update(files)
@@ -133,10 +153,9 @@ listings = Listings()
 
 def current_state(url: str) -> FileState:
     try:
-        with _using(url) as system:
-            if (info := system.info(url))["type"] == "directory":
-                raise FileNotFoundError("it is a folder")
-            return _state(url, info)
+        if (info := _info(url))["type"] == "directory":
+            raise FileNotFoundError(errno.ENOENT, "it is a folder", url)
+        return _state(url, info)
     except PermissionError:
         fetch(url, 0, 1)  # only the answer to a read says whether the credentials themselves are bad
         raise
@@ -145,12 +164,12 @@ def current_state(url: str) -> FileState:
 def fetch(url: str, start: int, end: int) -> bytes:
     """The bytes from `start` up to `end`, or to the end of the file, in one request."""
     try:
-        with _using(url) as system:
-            content = system.cat_file(url, start=start, end=end)
+        content = _ask(url, lambda system, path: system.cat_file(path, start=start, end=end))
     except StorageError as error:
         # A range that starts past the end is an error in HTTP, even for an empty file.
-        cause = error.__cause__
-        may_be_past_end = getattr(cause, "errno", None) == errno.EINVAL or getattr(cause, "status", 0) == 416
+        may_be_past_end = (
+            getattr(error.__cause__, "errno", 0) == errno.EINVAL or _http_answer(error)[0] == 416
+        )
         if may_be_past_end and current_state(url).size_bytes <= start:
             return b""
         raise
@@ -160,49 +179,73 @@ def fetch(url: str, start: int, end: int) -> bytes:
 
 
 def read_whole(url: str) -> bytes:
-    with _using(url) as system:
-        return system.cat_file(url)
+    return _ask(url, lambda system, path: system.cat_file(path))
 
 
-def check_no_secret(url: str) -> None:
-    """A clip's URL is stored and shown, so it must not be what lets a reader in."""
-    if SECRET.search(url):
-        raise SolomixError(
-            f"A {_scheme(url)} URL holds a password or a token, which would be saved with its clips. "
-            "Take it out, and put the credentials in the environment or in fsspec's configuration."
-        )
+def retry_after_s(headers: Mapping[str, str], default_s: float) -> float:
+    """The wait that an HTTP answer asks for. Its Retry-After header holds seconds or a date."""
+    value = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return float(value) if value.isdigit() else parsedate_to_datetime(value).timestamp() - time()
+    return default_s
 
 
-@contextmanager
-def _using(url: str) -> Iterator[Any]:
+def _ask(url: str, request: Callable[[Any, str], T]) -> T:
+    """`request(file_system, url)`, repeated for as long as the server says that it is busy."""
     check_no_secret(url)
-    system = _file_system(_root(url), os.getpid())  # a forked process cannot share its parent's connections
-    try:
-        yield system
-    except SolomixError:
-        raise
-    except Exception as error:  # each backend has its own, with no common base
-        response = getattr(error.__cause__, "response", None)
-        code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
-        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        # fsspec's web backend calls a file missing when its server cannot be reached.
-        if isinstance(error, FileNotFoundError) and _scheme(url) in WEB_SCHEMES and error.__cause__:
-            is_missing = getattr(error.__cause__, "status", None) in (404, 410)
-            cause = str(error.__cause__) or type(error.__cause__).__name__
-        else:
-            is_missing = isinstance(error, FileNotFoundError)
-        if is_missing:
-            said = cause if code == "NoSuchBucket" else os.strerror(errno.ENOENT)
-            raise FileNotFoundError(errno.ENOENT, said, url) from error
-        if isinstance(error, PermissionError) and code in FILE_REFUSAL_CODES:
-            raise PermissionError(errno.EACCES, "the credentials are refused access", url) from error
-        _file_system.cache_clear()  # the next attempt reads the credentials anew
-        settings = "the network and the credentials"
-        if _scheme(url) in S3_SCHEMES:
-            settings += " (AWS_ENDPOINT_URL, AWS_PROFILE, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)"
-        raise StorageError(
-            f"{url} cannot be reached: {cause}. Check {settings}, and run the command again."
-        ) from error
+    system = _file_system(root_of(url), os.getpid())  # a forked process cannot share its parent's connections
+    backoff_s, waited_s = MIN_WAIT_S, 0.0
+    while True:
+        try:
+            return request(system, as_requested(url))
+        except SolomixError:
+            raise
+        except Exception as error:  # each backend has its own, with no common base
+            status, headers = _http_answer(error)
+            is_busy = status == 429 or (status == 503 and "retry-after" in headers)
+            wait_s = max(retry_after_s(headers, backoff_s), MIN_WAIT_S)
+            if not is_busy or waited_s + wait_s > MAX_WAIT_S:
+                raise _translated(error, status, url) from error
+        if wait_s >= ANNOUNCED_WAIT_S:
+            log.info(f"{root_of(url)} is limiting requests. Waiting {wait_s:.0f} s.")
+        sleep(wait_s)
+        backoff_s, waited_s = min(2 * backoff_s, 60), waited_s + wait_s
+
+
+def _http_answer(error: BaseException | None) -> tuple[int | None, Mapping[str, str]]:
+    """The status and headers behind an error of aiohttp or huggingface_hub, which fsspec may have wrapped."""
+    while error:
+        answer = getattr(error, "response", error)
+        if status := getattr(answer, "status", None) or getattr(answer, "status_code", None):
+            return status, getattr(answer, "headers", None) or {}
+        error = error.__cause__
+    return None, {}
+
+
+def _translated(error: Exception, status: int | None, url: str) -> Exception:
+    """An OSError if the failure is about this file alone, and otherwise a StorageError."""
+    response = getattr(error.__cause__, "response", None)
+    s3_code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+    is_missing = isinstance(error, FileNotFoundError)
+    if is_missing and is_web(url) and isinstance(error.__cause__, Exception):
+        error, is_missing = error.__cause__, False  # fsspec calls a web file missing after any failure
+    cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    if is_missing or status in (404, 410):
+        says_more = s3_code == "NoSuchBucket" or "not found)" in cause  # a Hugging Face repository
+        return FileNotFoundError(errno.ENOENT, cause if says_more else os.strerror(errno.ENOENT), url)
+    if status == 403 or (isinstance(error, PermissionError) and s3_code in FILE_REFUSAL_CODES):
+        return PermissionError(errno.EACCES, "the credentials are refused access", url)
+    _file_system.cache_clear()  # the next attempt reads the credentials anew
+    if status == 429:
+        return StorageError(f"{root_of(url)} keeps limiting requests. Run the command again later.")
+    settings = "the network and the credentials"
+    if scheme_of(url) in S3_SCHEMES:
+        settings += " (AWS_ENDPOINT_URL, AWS_PROFILE, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY)"
+    return StorageError(f"{url} cannot be reached: {cause}. Check {settings}, and run the command again.")
+
+
+def _info(url: str) -> Mapping[str, Any]:
+    return _ask(url, lambda system, path: system.info(path))
 
 
 @cache
@@ -210,7 +253,7 @@ def _file_system(root: str, process_id: int) -> Any:
     import fsspec
 
     options: dict[str, Any] = {"skip_instance_cache": True, "use_listings_cache": False}
-    if _scheme(root) in S3_SCHEMES:
+    if scheme_of(root) in S3_SCHEMES:
         with needs_extra("s3", f"Reading {root}"):
             import s3fs  # noqa: F401
         # botocore's standard mode gives up on a dead endpoint in seconds, and its legacy mode does not.
@@ -223,14 +266,15 @@ def _file_system(root: str, process_id: int) -> Any:
             f"{root} cannot be opened: {str(error).rstrip('.')}. Check the URL, and that the fsspec package "
             "for its scheme is installed."
         ) from error
-    if _scheme(root) in S3_SCHEMES:
+    if scheme_of(root) in S3_SCHEMES:
         system.retries = S3FS_ATTEMPTS
+    _open_systems.add(system)
     return system
 
 
 def _files_in(system: Any, folder: str, at_any_depth: bool) -> Iterator[Mapping[str, Any]]:
     """S3 is read a page at a time, since s3fs would hold all that it says of every object."""
-    if _scheme(folder) not in S3_SCHEMES:
+    if scheme_of(folder) not in S3_SCHEMES:
         yield from (
             system.find(folder, detail=True).values() if at_any_depth else system.ls(folder, detail=True)
         )
@@ -251,15 +295,6 @@ def _state(url: str, info: Mapping[str, Any]) -> FileState:
         raise StorageError(f"The server of {url} does not tell its size. Download it, and give its path.")
     version = next((str(info[key]) for key in VERSION_KEYS if info.get(key)), "")
     return FileState(info["size"], re.sub(r"[^\w.:-]", "", version))
-
-
-def _scheme(url: str) -> str:
-    return url.partition("://")[0]
-
-
-def _root(url: str) -> str:
-    """Such as "s3://bucket"."""
-    return "/".join(url.split("/", 3)[:3])
 
 
 def _parent(url: str) -> str:

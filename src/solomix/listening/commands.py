@@ -14,7 +14,7 @@ from solomix.corpus.splits import TEST_SPLITS
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.io.folders import exclusive, full_path
-from solomix.io.locations import Url, as_table_path, locate
+from solomix.io.locations import Url, locate
 from solomix.listening.drawing import clip_items, first_of_each, mixture_items
 from solomix.listening.items import Item, items_table, read_items, write_items
 from solomix.listening.picking import CLAP, Picker
@@ -150,7 +150,7 @@ def _check_out(folder: Path, locations: tuple[Path, Path]) -> None:
 def _candidates(
     source: str | Path, split: str | None, rng: random.Random, by_setting: bool
 ) -> Iterator[Item]:
-    if MIXTURES.matches(as_table_path((folder := locate(source)) / MIXTURES_FILE)):
+    if MIXTURES.matches((folder := locate(source)) / MIXTURES_FILE):
         if isinstance(folder, Url):
             raise SolomixError(
                 f"{source} is a remote mixture set. Copy it to this machine, and give its path."

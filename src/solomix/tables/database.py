@@ -37,7 +37,7 @@ class Database:
         self.path, self.format, self._lock = path, database_format, threading.RLock()
         with self._guarded():
             self._connection = sqlite3.connect(
-                path, WAIT_FOR_OTHER_PROCESS_S, isolation_level=None, check_same_thread=False
+                path, timeout=WAIT_FOR_OTHER_PROCESS_S, isolation_level=None, check_same_thread=False
             )
         self._connection.row_factory = sqlite3.Row
         try:

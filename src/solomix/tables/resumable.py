@@ -1,6 +1,5 @@
 """Finished work that survives a kill: a table saved in parts, and a folder that appears only when whole."""
 
-import os
 import shutil
 import time
 import uuid
@@ -11,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from solomix.errors import SolomixError
-from solomix.io.atomic import remove_drafts
+from solomix.io.atomic import publish, remove_drafts
 from solomix.io.folders import exclusive
 from solomix.tables.versioned import TableFormat
 
@@ -31,7 +30,7 @@ class ResumableTable:
             except SolomixError:
                 if self.format.matches(part):
                     raise
-                part.unlink()  # a power cut left it empty, so its work is done again
+                part.unlink()  # it is damaged, so its work is done again
         return pl.concat([pl.DataFrame(schema=self.schema), *tables], rechunk=False)
 
     def extend(self, results: Iterable[pl.DataFrame]) -> None:
@@ -42,10 +41,7 @@ class ResumableTable:
 
     def replace(self, table: pl.DataFrame, settings: dict[str, object] | None = None) -> None:
         self.format.write(self.path, table, settings)
-        if self.parts.exists():
-            with self.path.open("rb+") as file:
-                os.fsync(file.fileno())  # the parts are the only other copy
-            shutil.rmtree(self.parts, ignore_errors=True)
+        shutil.rmtree(self.parts, ignore_errors=True)
 
 
 @contextmanager
@@ -63,7 +59,7 @@ def resumable_folder(path: Path, plan: str) -> Iterator[Path]:
         remove_drafts(draft)
         try:
             yield draft
-            draft.replace(path)
+            publish({draft: path})
         except BaseException:
             remove_drafts(draft)
             raise

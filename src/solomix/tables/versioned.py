@@ -10,6 +10,7 @@ import polars as pl
 
 from solomix.errors import SolomixError, check_not_newer
 from solomix.io.atomic import atomic_path
+from solomix.io.locations import Location
 
 METADATA_KEY = "solomix"
 
@@ -23,11 +24,11 @@ class TableFormat:
         header = {"format": self.name, "version": self.version, "settings": settings or {}}
         write_parquet(path, table, {METADATA_KEY: json.dumps(header)})
 
-    def matches(self, path: Path) -> bool:
+    def matches(self, path: Location) -> bool:
         """Whether `path` is a table of this format, in any version."""
         return path.is_file() and _header(path).get("format") == self.name
 
-    def settings(self, path: Path) -> dict[str, Any]:
+    def settings(self, path: Location) -> dict[str, Any]:
         if not path.is_file():
             raise SolomixError(f"{path} does not exist. Check the path, or run the command that makes it.")
         header = _header(path)
@@ -38,7 +39,7 @@ class TableFormat:
         check_not_newer(path, header["version"], self.version)
         return header["settings"]
 
-    def read(self, path: Path) -> pl.DataFrame:
+    def read(self, path: Location) -> pl.DataFrame:
         self.settings(path)
         try:
             # An open file, because Polars reads a name that holds brackets or a star as a pattern.
@@ -55,7 +56,7 @@ def write_parquet(path: Path, table: pl.DataFrame, metadata: dict[str, str] | No
         draft.write_bytes(encoded.getbuffer())
 
 
-def _header(path: Path) -> dict[str, Any]:
+def _header(path: Location) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             return json.loads(pl.read_parquet_metadata(file).get(METADATA_KEY, "{}"))

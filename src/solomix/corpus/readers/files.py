@@ -15,8 +15,8 @@ from braceexpand import braceexpand
 from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
-from solomix.io.locations import Location, Url, as_table_path, is_url, locate
-from solomix.io.members import GZIPPED_SUFFIXES, PACK_SUFFIXES, file_of
+from solomix.io.locations import Location, Url, is_url, locate
+from solomix.io.members import GZIPPED_SUFFIXES, SHARD_SUFFIXES, file_of
 from solomix.io.ranges import file_state
 from solomix.io.remote import listings
 from solomix.messages import log, some_of
@@ -96,7 +96,7 @@ def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
     outputs = tuple(
         f"{table.parent}/"
         for table in tables
-        if table.parent != root and OWN_OUTPUTS[table.name].matches(as_table_path(table))
+        if table.parent != root and OWN_OUTPUTS[table.name].matches(table)
     )
     for folder in outputs:
         _warn_of_output(folder.rstrip("/"))
@@ -172,7 +172,7 @@ def is_audio_name(name: str) -> bool:
 
 
 def is_shard_name(name: str) -> bool:
-    return name.lower().endswith(PACK_SUFFIXES)
+    return name.lower().endswith(SHARD_SUFFIXES)
 
 
 def real_paths(paths: Iterable[str]) -> list[str | None]:

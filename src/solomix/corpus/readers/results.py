@@ -8,7 +8,7 @@ from solomix.corpus.replaced import without_replaced
 from solomix.corpus.reviewed import REVIEW_COLUMNS, read_tables
 from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
-from solomix.io.locations import Location, as_table_path
+from solomix.io.locations import Location
 
 # For each column of the clip table, the list in mixtures.parquet that gives it stem by stem.
 STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences", "credit": "credits"}
@@ -38,7 +38,7 @@ def read_run(run: Location) -> pl.DataFrame:
 
 def read_mixture_set(folder: Location) -> pl.DataFrame:
     """Its mixtures and their stems, told apart by a `role` column."""
-    table = MIXTURES.read(path := as_table_path(folder / MIXTURES_FILE))
+    table = MIXTURES.read(path := folder / MIXTURES_FILE)
     terms = {
         name: pl.Series(list(map(joined, table[STEM_LISTS[name]].to_list())), dtype=pl.String)
         for name in ("recording", "licence", "credit")

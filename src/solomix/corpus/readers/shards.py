@@ -21,7 +21,7 @@ from solomix.engine.local import in_batches, map_batches
 from solomix.errors import SolomixError
 from solomix.io.clip_files import clip_digest
 from solomix.io.folders import cache_folder
-from solomix.io.gzipped import pack_key
+from solomix.io.gzipped import shard_key
 from solomix.io.locations import Location, is_url
 from solomix.io.members import GZIPPED_SUFFIXES, is_parquet, member_at
 from solomix.io.remote import FileState
@@ -122,7 +122,7 @@ def _scan(shard: str) -> Index:
 
 
 def _index_path(shard: str) -> Path:
-    return cache_folder("shards") / f"{pack_key(shard)}.parquet"
+    return cache_folder("shards") / f"{shard_key(shard)}.parquet"
 
 
 def _made_from(state: FileState) -> list[object]:
