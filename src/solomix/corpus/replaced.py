@@ -4,7 +4,7 @@ import polars as pl
 
 from solomix.corpus.fingerprints import CLIP_OF_STAMP, has_changed
 from solomix.errors import SolomixError
-from solomix.io.locations import Location, as_table_path
+from solomix.io.locations import Location
 from solomix.messages import counted, log, some_of
 
 
@@ -12,7 +12,7 @@ def without_replaced(
     run: Location, clips: pl.DataFrame, segments: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A verdict is about the audio that was scored, and not about whatever now has its path."""
-    if not (scores := as_table_path(run / "scores.parquet")).is_file():
+    if not (scores := run / "scores.parquet").is_file():
         return clips, segments
     with scores.open("rb") as file:
         stamps = pl.read_parquet(file, columns=["stamp"]).with_columns(clip_id=CLIP_OF_STAMP)
