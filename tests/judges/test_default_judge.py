@@ -2,9 +2,12 @@ import hashlib
 import itertools
 import pickle
 import random
+import re
 import subprocess
 import sys
+import unicodedata
 import uuid
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -190,3 +193,18 @@ def test_settings_tell_which_sounds_meet(no_encoder):
     assert frog & rain and printer & keyboard
     assert not frog & printer
     assert unknown == 0
+
+
+@pytest.mark.parametrize("text", ["café", "a distant Café", "CaféNoise", "a piñata and loud applause"])
+def test_accents_and_their_unicode_form_change_nothing(no_encoder, text):
+    forms = [unicodedata.normalize(form, text) for form in ("NFC", "NFD")]
+    plain = default.profiles_of([forms[1].encode("ascii", "ignore").decode()])
+    assert not np.isnan(plain).any()
+    assert default.profiles_of(forms).tolist() == plain.tolist() * 2
+
+
+def test_the_cache_key_covers_the_modules_that_decide_a_profile():
+    package = Path(default.__file__).parents[1]
+    code = "".join((package / name).read_text() for name in default.RULE_FILES if name.startswith("judges"))
+    imported = {f"{name.replace('.', '/')}.py" for name in re.findall(r"from solomix\.(judges\.\w+)", code)}
+    assert imported - set(default.RULE_FILES) == {"judges/cache.py", "judges/levels.py"}

@@ -6,7 +6,10 @@ import pickle
 import re
 import socket
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ import pytest
 from solomix.errors import SolomixError
 from solomix.judges import endpoint, llm
 from solomix.judges.choose import load_judge
+from solomix.judges.prompt import question
 
 KEY = "sk-made-up-for-this-test"
 SOUNDS = ["dog", "rain", "12345", "wind", "thunder", "cat"]
@@ -28,6 +32,18 @@ def one_hot(word):
     return tuple(float(word == each) for each in ("far", "same", "close"))
 
 
+def completion(content, finish_reason="stop"):
+    return 200, json.dumps({"choices": [{"message": {"content": content}, "finish_reason": finish_reason}]})
+
+
+def refusal(message):
+    return 400, json.dumps({"error": {"message": message, "type": "invalid_request_error"}})
+
+
+def reply_of(server):
+    return endpoint.EndpointLlm("m", server.url).replies("", [question(("rain", "dog"))])[0]
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -39,6 +55,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         if status == 302:
             self.send_header("Location", body)
+        if status == 429 and self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
         self.wfile.write(body.encode())
 
@@ -56,6 +74,7 @@ class Mock(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.asked, self.seen, self.answer, self.fault = [], set(), by_length, lambda request: None
+        self.retry_after = None
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.name = f"llm:tiny:1b@{self.url}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -140,13 +159,20 @@ def test_stray_replies_go_to_the_nearest_answer(server, encoder, caplog):
     assert "4 of 5 replies" in caplog.text
 
 
-@pytest.mark.parametrize("fault", ["busy", "refuses options"])
-def test_passing_faults_are_retried(server, fault):
-    server.fault = {
-        "busy": lambda request: (429, "slow down") if len(server.asked) <= 2 else None,
-        "refuses options": lambda request: (400, "unsupported") if "max_tokens" in request else None,
-    }[fault]
-    assert load_judge(server.name).ask([("rain", "dog")]).tolist() == [[1, 0, 0]]
+@pytest.mark.parametrize(("header", "wait_s"), [(None, 0), ("soon", 0), ("7", 7), ("1.5", 1.5), ("date", 90)])
+def test_a_busy_server_is_given_the_time_that_it_asks_for(server, monkeypatch, header, wait_s):
+    waits, now = [], int(time.time())
+    monkeypatch.setattr(endpoint, "time", SimpleNamespace(sleep=waits.append, time=lambda: now))
+    server.retry_after = formatdate(now + 90, usegmt=True) if header == "date" else header
+    server.fault = lambda request: (429, "slow down") if len(server.asked) == 1 else None
+    assert reply_of(server) == "far"
+    assert waits == [wait_s]
+
+
+def test_a_wait_of_hours_stops_the_run(server):
+    server.retry_after, server.fault = "7200", lambda request: (429, "no quota")
+    with pytest.raises(SolomixError, match="wait of 120 minutes"):
+        reply_of(server)
 
 
 @pytest.mark.parametrize(
@@ -193,8 +219,63 @@ def test_a_server_that_is_down_is_named():
             load_judge(f"llm:m@http://127.0.0.1:{unused.getsockname()[1]}/v1").ask([("dog", "rain")])
 
 
-def test_an_empty_reply_lifts_the_token_limit_and_keeps_the_temperature(server):
-    requests, empty = [], json.dumps({"choices": [{"message": {"content": ""}}]})
-    server.fault = lambda request: (200, empty) if "max_tokens" in request else requests.append(request)
+@pytest.mark.parametrize("takes_temperature", [True, False])
+def test_a_reasoning_model_loses_only_the_option_that_it_refuses(server, caplog, takes_temperature):
+    answered = []
+
+    def like_openai(request):
+        if "max_tokens" in request:
+            return refusal(
+                "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+            )
+        if "temperature" in request and not takes_temperature:
+            return refusal("Unsupported value: 'temperature' does not support 0 with this model.")
+        if request["max_completion_tokens"] < 100:
+            return refusal(
+                "Could not finish the message because max_tokens or model output limit was reached."
+            )
+        return answered.append((request.get("temperature"), request["max_completion_tokens"]))
+
+    server.fault = like_openai
     assert load_judge(server.name).ask([("rain", "dog")]).tolist() == [[1, 0, 0]]
-    assert {request.get("temperature") for request in requests} == {0}
+    assert set(answered) == {(0 if takes_temperature else None, endpoint.LONG_REPLY_TOKENS)}
+    assert caplog.text.count("random draw") == (not takes_temperature)
+
+
+def test_another_refusal_is_an_error_and_changes_no_option(server):
+    requests = []
+    server.fault = lambda request: requests.append(request) or refusal("The prompt was flagged.")
+    with pytest.raises(SolomixError, match=r"HTTP 400.*flagged"):
+        reply_of(server)
+    assert [(request["temperature"], request["max_tokens"]) for request in requests] == [(0, 8)]
+
+
+@pytest.mark.parametrize(
+    ("short", "long", "expected"),
+    [
+        (completion(None, "length"), completion("close"), "close"),
+        (completion("", None), completion("close"), "close"),
+        (completion("<think>\nfar", "length"), completion("<think>\nfar or same?</think>\n\nclose"), "close"),
+        (completion("Hmm.\nIs it far", "length"), completion("Hmm.\nIs it far?</think>close"), "close"),
+        (completion("It is far", "length"), completion("It is far louder"), "It is far louder"),
+        (completion("Far.\nUSER:", "length"), completion("close"), "Far.\nUSER:"),
+        (completion("<think>", "length"), completion("<think>far, far", "length"), ""),
+        (completion("far", "content_filter"), completion("close"), ""),
+    ],
+)
+def test_neither_thinking_nor_a_cut_reply_is_taken_for_the_answer(server, short, long, expected):
+    server.fault = lambda request: short if request["max_tokens"] < 100 else long
+    assert reply_of(server) == expected
+
+
+def test_a_reply_that_the_server_broke_off_is_not_kept(server):
+    server.fault = lambda request: completion("", "error")
+    with pytest.raises(SolomixError, match="broke off"):
+        load_judge(server.name).ask([("rain", "dog")])
+    server.fault = lambda request: None
+    assert load_judge(server.name).ask([("rain", "dog")]).tolist() == [[1, 0, 0]]
+
+
+def test_both_unicode_forms_of_a_word_are_one_question(server):
+    chances = load_judge(server.name).ask([("rain", "caf\u00e9"), ("rain", "cafe\u0301")])
+    assert chances.tolist() == [[0, 1, 0]] * 2

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from solomix.corpus.ontology import find_class
 from solomix.judges.sound_table import Profile, phrases, sounds
-from solomix.judges.words import GRAMMAR_WORDS, has_meaning, is_telling, stem, words_of
+from solomix.judges.words import GRAMMAR_WORDS, has_meaning, is_telling, stem, without_accents, words_of
 
 Term = frozenset[str]  # a phrase's stems, in any order: "dog barks" is "barking dog"
 
@@ -43,11 +43,12 @@ SCATTERED = re.compile(
 
 def profile_by_words(description: str) -> Profile | None:
     """None if the table has none of its words. Of several clauses, the loudest stands for the whole."""
+    description = without_accents(description)
     named = find_class(description) or find_class(" ".join(words_of(description)))
     if named and has_meaning(named.name):
         return sounds()[named.name].profile
-    heard = [profile for clause in _clauses(description) if (profile := _clause_profile(clause))]
-    return max(heard, key=lambda profile: (not _is_vague(profile), profile.level_db), default=None)
+    found = [profile for clause in _clauses(description) if (profile := _clause_profile(clause))]
+    return max(found, key=lambda profile: (not _is_vague(profile), profile.level_db), default=None)
 
 
 def shifted_by_cues(profile: Profile, words: Iterable[str]) -> Profile:

@@ -15,3 +15,8 @@ class ChatModel(Protocol):
 
 def conversation(instructions: str, question: str) -> list[dict[str, str]]:
     return [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
+
+
+def without_thinking(reply: str) -> str:
+    """What follows a reasoning model's <think> block. A chat template may have supplied the opening tag."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()

@@ -15,6 +15,13 @@ from solomix.judges.sound_table import Profile
 from solomix.models.pretrained.text_encoders import MiniLmEncoder
 
 UNKNOWN = Profile(np.nan, np.nan, 0)
+# The tables and the code that decide a profile. A change to any of them starts a new cache.
+RULE_FILES = (
+    *(f"judges/{name}.py" for name in ("default", "by_words", "by_meaning", "sound_table", "words")),
+    "judges/sounds.tsv",
+    "corpus/ontology.py",
+    "corpus/ontology.tsv",
+)
 
 
 class DefaultJudge(LevelJudge):
@@ -50,6 +57,5 @@ def profiles_of(descriptions: Sequence[str]) -> np.ndarray:
 
 
 def _rules_digest() -> str:
-    """Changes with the table and with the code that reads it, so that no stale level is ever used."""
-    files = sorted(path for path in Path(__file__).parent.iterdir() if path.suffix in (".py", ".tsv"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    package = Path(__file__).parents[1]
+    return hashlib.sha256(b"".join((package / name).read_bytes() for name in RULE_FILES)).hexdigest()

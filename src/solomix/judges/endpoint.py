@@ -6,18 +6,30 @@ import time
 import urllib.request
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import mktime_tz, parsedate_tz
 from http.client import HTTPException
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.error import HTTPError
 
 from solomix.errors import SolomixError
-from solomix.judges.chat import REPLY_TOKENS, conversation
+from solomix.judges.chat import REPLY_TOKENS, conversation, without_thinking
+from solomix.judges.judge import ANSWER_WORDS
+from solomix.messages import log
 
 API_KEY_VARIABLE = "SOLOMIX_LLM_API_KEY"
 PARALLEL_REQUESTS = 8
 TIMEOUT_S = 120
 RETRY_WAITS_S = (1, 4, 15, 40)
+LONGEST_WAIT_S = 600  # a server that asks for more is out of quota, so the run stops
 BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
+LONG_REPLY_TOKENS = 4_096  # for a model that thinks or explains before it answers
+FAILED_FINISHES = ("error", "abort", "insufficient_system_resource")
+
+
+class _Response(NamedTuple):
+    status: int
+    body: str
+    retry_after_s: float
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -37,48 +49,79 @@ class EndpointLlm:
             )
         self.model = model
         self.url = base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        self.identity = f"{model}@{self.url}"
+        self.identity = f"{model}@{self.url}, finished replies"
+        # Servers that do not know max_completion_tokens ignore it, so the older name is tried first.
         self._options = {"temperature": 0, "max_tokens": REPLY_TOKENS}
 
     def replies(self, instructions: str, questions: Sequence[str]) -> list[str]:
+        was_greedy = "temperature" in self._options
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-            return list(pool.map(lambda question: self._reply(instructions, question), questions))
+            replies = list(pool.map(lambda question: self._reply(instructions, question), questions))
+        if was_greedy and "temperature" not in self._options:
+            log.warning(
+                f"{self.model} refuses a temperature of 0, so each answer is a random draw. The draws are "
+                "kept, so mixtures repeat with this cache only. To share them, use `solomix judge`."
+            )
+        return replies
 
     def _reply(self, instructions: str, question: str) -> str:
+        """Empty if the model gives no finished reply. A change of options stays for later questions."""
         request = {"model": self.model, "messages": conversation(instructions, question)}
-        status, body = self._post(request | self._options)
-        # Reasoning models spend the few tokens before they answer, or refuse these options.
-        if status == 200 and not self._text_of(body):
-            self._options = {name: value for name, value in self._options.items() if name != "max_tokens"}
-            status, body = self._post(request | self._options)
-        if status == 400:
-            self._options = {}
-            status, body = self._post(request)
-        if status != 200:
-            raise SolomixError(
-                f"{self.url} answered HTTP {status}: {body[:300]}\nCheck the address (redirects are not "
-                f"followed), the model's name and {API_KEY_VARIABLE}. Answers so far are saved."
-            )
-        return self._text_of(body)
+        options = self._options
+        while True:
+            status, body, _ = self._post(request | options)
+            if status == 200:
+                text = self._finished_text(body)
+                if text is not None or REPLY_TOKENS not in options.values():
+                    return text or ""
+                options = _with_longer_reply(options)
+            elif status == 400 and (accepted := _without_refused(options, body)) != options:
+                options = accepted
+            else:
+                raise SolomixError(
+                    f"{self.url} answered HTTP {status}: {body[:300]}\nCheck the address (redirects are not "
+                    f"followed), the model's name and {API_KEY_VARIABLE}. Answers so far are saved."
+                )
+            self._options = options
 
-    def _text_of(self, body: str) -> str:
+    def _finished_text(self, body: str) -> str | None:
+        """None if the reply may have been cut off before its answer."""
         try:
-            return (json.loads(body)["choices"][0]["message"]["content"] or "").strip()
+            choice = json.loads(body)["choices"][0]
+            text, finish = (
+                without_thinking(choice["message"].get("content") or ""),
+                choice.get("finish_reason"),
+            )
         except (ValueError, LookupError, TypeError, AttributeError):
             raise SolomixError(
                 f"{self.url} did not answer with a chat completion: {body[:300]!r}. "
                 "Give the server's OpenAI-compatible address, which usually ends in /v1."
             ) from None
+        if finish in FAILED_FINISHES:
+            raise SolomixError(
+                f"{self.url} broke off a reply ({finish}). Run again: answers so far are saved."
+            )
+        if finish == "content_filter":
+            return ""
+        # A model may answer on its first line and then run on.
+        if finish == "length" and text.partition("\n")[0].strip(" .*").lower() not in ANSWER_WORDS:
+            return None
+        return text or None
 
-    def _post(self, request: dict[str, Any]) -> tuple[int, str]:
+    def _post(self, request: dict[str, Any]) -> _Response:
         for wait_s in RETRY_WAITS_S:
-            status, body = self._post_once(request)
-            if status not in BUSY_STATUSES:
-                return status, body
-            time.sleep(wait_s)
+            response = self._post_once(request)
+            if response.status not in BUSY_STATUSES:
+                return response
+            if response.retry_after_s > LONGEST_WAIT_S:
+                raise SolomixError(
+                    f"{self.url} asks for a wait of {response.retry_after_s / 60:,.0f} minutes. "
+                    "Run again then: answers so far are saved."
+                )
+            time.sleep(max(wait_s, response.retry_after_s))
         return self._post_once(request)
 
-    def _post_once(self, request: dict[str, Any]) -> tuple[int, str]:
+    def _post_once(self, request: dict[str, Any]) -> _Response:
         key = os.environ.get(API_KEY_VARIABLE, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise SolomixError(f"{API_KEY_VARIABLE} holds a character that no key has. Set it again.")
@@ -102,4 +145,28 @@ class EndpointLlm:
                 "Answers so far are saved."
             ) from None
         # Servers quote a key that they refuse. A placeholder such as "x" is no secret.
-        return status, body.replace(key, "[key]") if len(key) >= 8 else body
+        body = body.replace(key, "[key]") if len(key) >= 8 else body
+        return _Response(status, body, _wait_s(response.headers.get("Retry-After", "")))
+
+
+def _with_longer_reply(options: dict[str, int]) -> dict[str, int]:
+    return options | {name: LONG_REPLY_TOKENS for name in options if name.endswith("_tokens")}
+
+
+def _without_refused(options: dict[str, int], refusal: str) -> dict[str, int]:
+    """Change only the option that an HTTP 400 names. OpenAI's reasoning models send all three refusals."""
+    options, refusal = dict(options), refusal.lower()
+    if "max_tokens" in options and "max_completion_tokens" in refusal:
+        options["max_completion_tokens"] = options.pop("max_tokens")
+    elif "output limit was reached" in refusal:
+        return _with_longer_reply(options)
+    elif "temperature" in refusal and "support" in refusal:
+        options.pop("temperature", None)
+    return options
+
+
+def _wait_s(retry_after: str) -> float:
+    """The header holds either seconds or a date."""
+    if date := parsedate_tz(retry_after):
+        return mktime_tz(date) - time.time()
+    return float(retry_after) if retry_after.replace(".", "", 1).isdecimal() else 0

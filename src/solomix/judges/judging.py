@@ -32,7 +32,7 @@ def judge(
     chosen, out = load_judge(judge), None if out is None else full_path(out)
     questions = _read_pairs(full_path(pairs)) if isinstance(pairs, str | Path) else _checked(pairs)
     if out is not None:
-        # A judge's name need not be a path, and "llm:/folder" would pass for a URL.
+        # Not `full_path`, which would refuse the judge "llm:/folder" as a URL.
         inputs = [Path(name).expanduser() for name in (pairs, chosen.name) if isinstance(name, str | Path)]
         _check_out(out, inputs)
 

@@ -4,12 +4,13 @@ import io
 import json
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
 from solomix.errors import SolomixError
 from solomix.judges.cache import cached_map
-from solomix.judges.chat import ChatModel
+from solomix.judges.chat import ChatModel, without_thinking
 from solomix.judges.judge import ANSWER_WORDS, Judge, Pair
 from solomix.judges.pairs import PairAnswers
 from solomix.judges.prompt import INSTRUCTIONS, question
@@ -57,13 +58,13 @@ class LlmJudge(Judge):
 
     def prepare(self, descriptions: Sequence[str], seed: int) -> PairAnswers:
         # Kept whole as well as pair by pair, because looking up 400,000 pairs takes seconds.
-        def packed(_: Sequence[str]) -> list[bytes]:
+        def serialised(_: Sequence[str]) -> list[bytes]:
             file = io.BytesIO()
             np.savez(file, **vars(self._prepare(descriptions, seed)))
             return [file.getvalue()]
 
         corpus = json.dumps([self._identity, self._fallback.identity, list(descriptions), int(seed)])
-        [content] = cached_map(packed, ["answers"], corpus, batch_size=1)
+        [content] = cached_map(serialised, ["answers"], corpus, batch_size=1)
         return PairAnswers(**np.load(io.BytesIO(content), allow_pickle=False))
 
     def _prepare(self, descriptions: Sequence[str], seed: int) -> PairAnswers:
@@ -89,8 +90,9 @@ class LlmJudge(Judge):
         def reply_to(keys: Sequence[str]) -> list[str]:
             return self._model.replies(INSTRUCTIONS, [question(json.loads(key)) for key in keys])
 
-        keys = [json.dumps(pair) for pair in pairs]
-        return cached_map(reply_to, keys, self._identity, BATCH_SIZE, title="Asking the judge")
+        keys = [json.dumps([normalize("NFC", text) for text in pair]) for pair in pairs]
+        replies = cached_map(reply_to, keys, self._identity, BATCH_SIZE, title="Asking the judge")
+        return list(map(without_thinking, replies))
 
     def _words(self, replies: Sequence[str]) -> list[str | None]:
         """The answer that each reply states, else the nearest in meaning. None for an empty reply."""
@@ -133,10 +135,10 @@ def choose_pairs(count: int, seed: int) -> np.ndarray:
     """
     if count < 2:
         return np.empty((0, 2), np.int64)
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     partner_count = min(count - 1, max(FEWEST_PARTNERS, QUESTION_BUDGET // count))
-    ring = random.permutation(count)
-    steps = 1 + random.choice(count - 1, partner_count, replace=False)
+    ring = rng.permutation(count)
+    steps = 1 + rng.choice(count - 1, partner_count, replace=False)
     return np.concatenate([np.column_stack([ring, np.roll(ring, step)]) for step in steps])
 
 

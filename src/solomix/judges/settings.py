@@ -1,4 +1,4 @@
-"""Where a sound is heard, so that a mixture can keep to sounds that share a setting."""
+"""Where a sound occurs, so that a mixture can keep to sounds that share a setting."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The bundled table of sounds: how loud each usually is, how much that varies, and where it is heard."""
+"""The bundled table of sounds: how loud each usually is, how much that varies, and where it occurs."""
 
 from functools import cache
 from pathlib import Path

@@ -1,6 +1,7 @@
 """The words of a label, a file name or a caption."""
 
 import re
+import unicodedata
 from functools import cache
 
 import snowballstemmer
@@ -13,6 +14,7 @@ IDENTIFIER = re.compile(
     )(?![^\W_])""",
     re.IGNORECASE | re.VERBOSE,
 )
+ACCENT = re.compile("(?<=[a-zA-Z])[\u0300-\u036f]+")
 CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 WORD = re.compile(r"[^\W\d_]+")
 # Too short, or without a vowel: a recorder's prefix, such as DR or DSC.
@@ -39,9 +41,14 @@ FILE_WORDS = frozenset(
 )
 
 
+def without_accents(text: str) -> str:
+    """One form for all of Unicode's ways to write a text, in which "café" is "cafe"."""
+    return unicodedata.normalize("NFC", ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+
+
 def words_of(description: str) -> list[str]:
-    """Lower-case words, without numbers and ids: "DogBark_01" gives dog and bark."""
-    return WORD.findall(CAMEL_HUMP.sub(" ", IDENTIFIER.sub(" ", description)).casefold())
+    """Lower-case words, without accents, numbers and ids: "DogBark_01" gives dog and bark."""
+    return WORD.findall(CAMEL_HUMP.sub(" ", IDENTIFIER.sub(" ", without_accents(description))).casefold())
 
 
 def is_telling(word: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
+from unicodedata import normalize
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class MiniLmEncoder:
         return np.concatenate([self.encode_together([text]) for text in texts])
 
     def encode_together(self, texts: Sequence[str]) -> np.ndarray:
-        """Quicker for many short texts, but a vector's last digits may depend on its company."""
+        """Quicker for many short texts, but a vector's last digits may depend on the other texts."""
         tokenizer, session = self._model
         # The model's tokenizer pads to a fixed length, and its releases differ in how that is turned off.
         tokens = [padded.ids[: sum(padded.attention_mask)] for padded in map(tokenizer.encode, texts)]
@@ -70,6 +71,7 @@ class ClapEncoder:
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         tokenizer, network = self._model
         longest = network.config.max_position_embeddings - 2  # RoBERTa's positions start at 2
+        texts = [normalize("NFC", text) for text in texts]  # its tokens are bytes, which differ between forms
         tokens = [tokenizer(text, truncation=True, max_length=longest, return_tensors="pt") for text in texts]
         return _unit_length([network(one["input_ids"]).text_embeds[0].numpy() for one in tokens])
 
