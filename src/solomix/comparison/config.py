@@ -132,7 +132,7 @@ def _test_set(keys: dict[str, Any], given: Locations, shared: Locations, folder:
     check_keys(levels, TEST_LEVELS, "the test's levels")
     check_source_keys(keys)
     options = _with_full_paths({key: keys[key] for key in TEST_MIX_KEYS if key in keys}, folder)
-    if MixOptions(**{key: value for key, value in options.items() if key != "judge"}).source_range[0] < 2:
+    if MixOptions.of(**{key: value for key, value in options.items() if key != "judge"}).num_sources[0] < 2:
         raise ValueError("test mixtures need two or more sources")
     count = checked_number("count", keys.get("count", 500), int, 2, 1_000_000)
     sources = given or _locations(keys, "sources", folder) or shared

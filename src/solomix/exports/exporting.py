@@ -48,7 +48,9 @@ def export(
         raise SolomixError(f"There is no format {format!r}. Choose one of: {', '.join(FORMATS)}.")
     layout = FORMATS[format]
     if rate_hz is not None:
-        layout = dataclasses.replace(layout, rate_hz=MixOptions(rate_hz=rate_hz).rate_hz)  # checks its range
+        layout = dataclasses.replace(
+            layout, rate_hz=MixOptions.of(rate_hz=rate_hz).rate_hz
+        )  # checks its range
     allowed = None if licences is None else allowed_licences(licences)
     out = new_folder(out)
     return write_export(read_items(as_sources(sources), split), layout, out, allowed, workers)

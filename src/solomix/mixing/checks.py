@@ -29,7 +29,7 @@ def without_ready_mixtures(clips: pl.DataFrame, source: str) -> pl.DataFrame:
 
 
 def check_variety(clips: pl.DataFrame, options: MixOptions, source: str) -> None:
-    needed, events = options.source_range[1], clips.filter(~pl.col("is_background"))
+    needed, events = options.num_sources[1], clips.filter(~pl.col("is_background"))
     if (recordings := events["recording"].n_unique()) < needed:
         raise SolomixError(
             f"{source} has sound from {counted(recordings, 'recording')}, and a mixture needs {needed} "

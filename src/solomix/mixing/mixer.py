@@ -61,7 +61,7 @@ class Mixer:
         check_variety(clips, self.options, self._name)
         descriptions = descriptions_of(clips).explode().drop_nulls().unique().sort().to_list()
         answers, self.judge_name = None, None
-        if self.options.strategy != "random" and self.options.source_range[1] > 1:
+        if self.options.strategy != "random" and self.options.num_sources[1] > 1:
             judge = load_judge(judge)
             answers, self.judge_name = judge.prepare(descriptions, self.options.seed), judge.name
             check_known(clips, descriptions, answers, self._name)
@@ -109,7 +109,7 @@ class Mixer:
 
     @property
     def max_stems(self) -> int:
-        return self.options.source_range[1] + bool(self.background)
+        return self.options.num_sources[1] + bool(self.background)
 
     def _read_responses(self) -> Sequence[str]:
         folder = self.options.impulse_responses
@@ -120,7 +120,7 @@ class Mixer:
 
     def _check_pairs(self) -> None:
         bases, uniform = self._sampler.bases[:PROBED_BASES], Random(0).random
-        needs = self.options.source_range[1], self.options.absent_share > 0
+        needs = self.options.num_sources[1], self.options.absent_share > 0
         lonely = [base for base in bases if not self._sampler.members_for(base, *needs, uniform)]
         if len(lonely) == len(bases):
             raise self._no_pairs()

@@ -1,33 +1,21 @@
 """The choices that shape a mixer's mixtures."""
 
 from contextlib import suppress
-from dataclasses import dataclass, fields
 from numbers import Real
-from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 
 from solomix.corpus.sources import as_source
 from solomix.errors import SolomixError
 from solomix.io.locations import full_location
 from solomix.messages import did_you_mean
 from solomix.mixing.recipe import Measure
+from solomix.tables.config_file import Flag, Number, Settings, Span, Whole, setting
 
 Strategy = Literal["distance", "random", "shuffled"]
-# The type, the least and the most.
-LIMITS: dict[str, tuple[type, float, float]] = {
-    "seconds": (float, 0.1, 600),
-    "seed": (int, 0, 2**32 - 1),
-    "rate_hz": (int, 4_000, 192_000),
-    "num_sources": (int, 1, 32),
-    "gamma_db": (float, 0, 60),
-    "base_dbfs": (float, -60, 0),
-    "background_db": (float, -60, 60),
-    "absent_share": (float, 0, 1),
-}
-RANGES = ("num_sources", "background_db")  # one number stands for a range of just that
-FLAGS = ("allow_same_label", "same_setting", "physical")
+MAX_SOURCES = 32
 
 
 def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
@@ -54,58 +42,38 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
         )
 
 
-def _checked(name: str, value: Any) -> Any:
-    if name not in RANGES:
-        return checked_number(name, value, *LIMITS[name])
-    given = value if isinstance(value, list | tuple) or np.ndim(value) else [value] * 2
-    ends = [checked_number(name, end, *LIMITS[name]) for end in given]
-    if len(ends) != 2 or ends[0] > ends[1]:
-        raise SolomixError(f"{name} must be a number, or two with the lower first, not {value!r}.")
-    return tuple(ends)
+def _located(source: Any) -> str:
+    try:
+        return full_location(as_source(source))
+    except SolomixError as error:
+        raise ValueError from error
 
 
-@dataclass(frozen=True)
-class MixOptions:
-    """docs/mixing.md explains each."""
+# Absolute, so that stored settings and recipes hold in any working folder.
+Located = Annotated[str, BeforeValidator(_located), "a path or a URL"]
 
-    seconds: float = 10.0
-    seed: int = 0
-    rate_hz: int = 16_000
-    num_sources: int | tuple[int, int] = 2  # a pair is the least and the most
-    strategy: Strategy = "distance"
-    gamma_db: float = 15.0
-    measure: Measure = "active"
-    base_dbfs: float = -26.0
-    background_db: tuple[float, float] = (-25.0, -10.0)
-    absent_share: float = 0.0
-    allow_same_label: bool = False
-    same_setting: bool = False
-    physical: bool = False
-    impulse_responses: str | Path | None = None
 
-    @classmethod
-    def of(cls, **options: Any) -> "MixOptions":
-        names = [field.name for field in fields(cls)]
-        if unknown := [name for name in options if name not in names]:
-            raise SolomixError(
-                f"There is no option {unknown[0]!r}.{did_you_mean(unknown[0], names)} "
-                f"Besides Mixer's own, there are: {', '.join(names)}."
-            )
-        return cls(**options)
+class MixOptions(Settings):
+    """The options of the default scene: a base, and other sounds that overlap it."""
 
-    def __post_init__(self) -> None:
-        # Recipes and tables are JSON, which takes no NumPy numbers or paths.
-        plain: dict[str, Any] = {name: _checked(name, getattr(self, name)) for name in LIMITS}
-        plain |= {name: checked_flag(name, getattr(self, name)) for name in FLAGS}
-        rooms = None if self.impulse_responses is None else as_source(self.impulse_responses)
-        plain["impulse_responses"] = rooms and full_location(rooms)
-        vars(self).update(plain)
-        check_choice("strategy", self.strategy, get_args(Strategy))
-        check_choice("measure", self.measure, get_args(Measure))
-
-    @property
-    def source_range(self) -> tuple[int, int]:
-        return cast("tuple[int, int]", self.num_sources)
+    seconds: Number = setting(10.0, "The length of each mixture, in seconds.", 0.1, 600)
+    seed: Whole = setting(0, "The seed of every random choice.", 0, 2**32 - 1)
+    rate_hz: Whole = setting(16_000, "The mixtures' sample rate.", 4_000, 192_000)
+    num_sources: Span[Annotated[Whole, Field(ge=1, le=MAX_SOURCES)]] = setting(
+        2, "The number of sounds in a mixture, without the background, or the least and the most."
+    )
+    strategy: Strategy = setting("distance", "How the level of each added sound is chosen.")
+    gamma_db: Number = setting(15.0, "The largest difference from the base's level, in dB.", 0, 60)
+    measure: Measure = setting("active", "What a level is measured on.")
+    base_dbfs: Number = setting(-26.0, "The base's level, unless the mixture would clip.", -60, 0)
+    background_db: Span[Annotated[Number, Field(ge=-60, le=60)]] = setting(
+        (-25.0, -10.0), "The range of the background's level, in dB from the base's."
+    )
+    absent_share: Number = setting(0.0, "The share of mixtures whose query names an absent sound.", 0, 1)
+    allow_same_label: Flag = setting(False, "Whether two sounds of a mixture may share a label.")
+    same_setting: Flag = setting(False, "Whether to mix only sounds that occur in one kind of place.")
+    physical: Flag = setting(False, "Whether to render distance with air and a simulated room.")
+    impulse_responses: Located | None = setting(None, "A file or folder of measured rooms to use instead.")
 
     @property
     def num_samples(self) -> int:

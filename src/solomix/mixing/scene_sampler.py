@@ -23,14 +23,14 @@ class SceneSampler:
         self.bank, self.cast, self.options, self.responses = bank, cast, options, responses
         self.seed, self.num_samples = options.seed, options.num_samples
         self.window, self.spare_samples = divmod(self.num_samples, bank.block_samples)
-        self.source_range = options.source_range
+        self.num_sources = options.source_range
         self.bases: list[int] = np.random.RandomState(self.seed).permutation(cast.rows["base"]).tolist()
 
     def __call__(self, epoch: int, index: int) -> Recipe | None:
         """None if no clips go together. Strategies differ in their levels alone, so they compare in pairs."""
         options, cast = self.options, self.cast
         uniform = Random((index << 64 | epoch) << 32 | self.seed).random
-        least, most = self.source_range
+        least, most = self.num_sources
         count = least + int(uniform() * (most - least + 1))
         has_absent_query = uniform() < options.absent_share
         # Every clip is the base once before any is twice, in a new order each time round.

@@ -1,6 +1,5 @@
 """Write a mixer's mixtures to a folder, with a table that describes them."""
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -119,7 +118,7 @@ def _check_shared(_: Sequence[int], mark: Path, bank: Path) -> None:
 def _settings(mixer: Mixer) -> dict[str, Any]:
     bank = mixer.bank
     clips = repr([bank.clip_ids, bank.num_blocks, bank.lead_samples, bank.scales])
-    settings = dataclasses.asdict(mixer.options) | {
+    settings = mixer.options.model_dump() | {
         "sources": [full_location(source) for source in mixer.sources],
         "background": [full_location(source) for source in mixer.background],
         "split": mixer.split,

@@ -12,7 +12,7 @@ from solomix.messages import did_you_mean
 from solomix.mixing.options import MixOptions, check_choice, checked_flag, checked_number
 
 MODELS, SIZES = ("resunet", "tdcn"), ("small", "paper")
-MIXER_KEYS = [each.name for each in fields(MixOptions) if each.name != "seed"]
+MIXER_KEYS = [name for name in MixOptions.model_fields if name != "seed"]
 SOURCE_KEYS = ["judge", "background", "split", "workers"]
 
 QUERIED = {"loss": "snr", "seconds": 2.0, "speed_change": 0.25}
@@ -171,7 +171,7 @@ def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[
     check_choice("loss", keys["loss"], LOSSES[kind])
     if kind == "tdcn":
         keys["text_encoder"] = None
-    mixing = MixOptions(seed=seed, **{name: keys[name] for name in MIXER_KEYS if name in keys})
+    mixing = MixOptions.of(seed=seed, **{name: keys[name] for name in MIXER_KEYS if name in keys})
     return SeparatorConfig(
         model, size, seed, mixing=mixing, **{name: keys[name] for name in OWN_KEYS if name in keys}
     )

@@ -1,6 +1,5 @@
 """A separator's mixtures: fresh ones of the training recordings, and fixed ones of recordings set aside."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,7 +35,7 @@ class SeparatorData:
         encoder: TextEncoder | None,
         **mixer_arguments: Any,
     ) -> None:
-        options = dataclasses.asdict(config.mixing)
+        options = config.mixing.model_dump()
         self.embeddings = None if encoder is None else _embeddings(encoder, clips)
         self.training = Mixer(sources, clips=clips.filter(is_validation=False), **mixer_arguments, **options)
         # Whatever levels a model trains on, it is validated on pairs at 0 dB.

@@ -48,7 +48,8 @@ def train_separator(
     clips = separator_clips(sources, background, keys.get("split"), config)
     uses_judge = config.mixing.strategy != "random"
     settings = {
-        "config": dataclasses.asdict(config) | {"judge": judge.name if uses_judge else None},
+        "config": dataclasses.asdict(config)
+        | {"mixing": config.mixing.model_dump(), "judge": judge.name if uses_judge else None},
         "module": None if own_network is None else name_of(model),
         "clips": clips_digest(clips),
     }

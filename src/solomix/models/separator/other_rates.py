@@ -1,13 +1,13 @@
-"""Run a separator at its own rate on audio at another, without losing the band that it cannot hear."""
+"""Run a separator at its own rate on audio at another, without losing the band above that rate."""
 
 from collections.abc import Callable
 
 import numpy as np
+import scipy  # which imports scipy.signal on first use
 import soxr
 
 TOP_BAND_FROM = 0.6  # of the highest frequency that both rates hold
 FRAME_S = 0.02
-PADDING_SAMPLES = 4_096  # keeps the ends apart, and the transform quick
 
 
 def at_rate(
@@ -17,14 +17,14 @@ def at_rate(
     if rate_hz == model_hz:
         return separate(audio)
     # The padding makes up for rounding, so that the way back is never short.
-    heard = soxr.resample(np.pad(audio, (0, 2 + int(2 * rate_hz / model_hz))), rate_hz, model_hz)
-    low = np.vstack([heard, separate(heard)])
+    resampled = soxr.resample(np.pad(audio, (0, 2 + int(2 * rate_hz / model_hz))), rate_hz, model_hz)
+    low = np.vstack([resampled, separate(resampled)])
     rows = np.stack([soxr.resample(row, model_hz, rate_hz)[: len(audio)] for row in low])
     if not len(audio):
         return rows[1:]
     top = _above(TOP_BAND_FROM * min(1, rate_hz / model_hz), low)
     frame = round(FRAME_S * model_hz)
-    starts = np.arange(0, len(heard), frame)
+    starts = np.arange(0, len(resampled), frame)
     shared = np.add.reduceat(top * top[0], starts, axis=1)
     shares = np.divide(shared[1:], shared[0], out=np.zeros_like(shared[1:]), where=shared[0] > 0).clip(0, 1)
     # An output that overshoots must not be given the band twice.
@@ -35,8 +35,6 @@ def at_rate(
 
 
 def _above(share_of_nyquist: float, rows: np.ndarray) -> np.ndarray:
-    """A sixth-order Butterworth's gains. Importing scipy.signal would take longer than separating a clip."""
-    size = -(-rows.shape[1] // PADDING_SAMPLES) * PADDING_SAMPLES + PADDING_SAMPLES
-    steepness = (np.tan(np.pi * np.fft.rfftfreq(size)) / np.tan(np.pi * share_of_nyquist / 2)) ** 12
-    spectra = np.fft.rfft(rows.astype(np.float64), size) * np.sqrt(steepness / (1 + steepness))
-    return np.fft.irfft(spectra, size)[:, : rows.shape[1]]
+    """A high-pass filter with no delay."""
+    sections = scipy.signal.butter(3, share_of_nyquist, "highpass", output="sos")
+    return scipy.signal.sosfiltfilt(sections, rows, padtype=None)
