@@ -23,7 +23,7 @@ class SceneSampler:
         self.bank, self.cast, self.options, self.responses = bank, cast, options, responses
         self.seed, self.num_samples = options.seed, options.num_samples
         self.window, self.spare_samples = divmod(self.num_samples, bank.block_samples)
-        self.num_sources = options.source_range
+        self.num_sources = options.num_sources
         self.bases: list[int] = np.random.RandomState(self.seed).permutation(cast.rows["base"]).tolist()
 
     def __call__(self, epoch: int, index: int) -> Recipe | None:
