@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+extras_loading: list[str] = []  # those whose imports are under way, which a stop must not interrupt
+
 
 class SolomixError(Exception):
     """A fault in the input or the set-up. The message names the file, the cause and the fix."""
@@ -16,6 +18,7 @@ def check_not_newer(path: object, version: int, newest_known: int) -> None:
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Wrap the imports of an optional feature, so that a missing package gives the install command."""
+    extras_loading.append(extra)
     try:
         yield
     except ModuleNotFoundError as error:
@@ -23,3 +26,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
             f"{purpose} needs the '{error.name}' package. "
             f'In the solomix folder, run: pip install ".[{extra}]"'
         ) from error
+    finally:
+        extras_loading.remove(extra)

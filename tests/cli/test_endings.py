@@ -36,6 +36,7 @@ def work(out):
 solomix.demo = work
 main()
 """
+SHORT_WAIT = "stopping.WAIT_FOR_CLEAN_UP_S = 0.2"
 STOPPED = "Stopped. Run the same command again to resume.\n"
 
 
@@ -151,12 +152,12 @@ def test_a_second_signal_does_not_cut_the_clean_up_short(tmp_path, number, code)
 @pytest.mark.parametrize(
     "work",
     [
-        ["try: ctrl_c()", "except BaseException: pass"],
-        ["class Finalised:", "    def __del__(self): ctrl_c()", "Finalised()"],
+        [SHORT_WAIT, "try: ctrl_c()", "except BaseException: pass"],
+        [SHORT_WAIT, "class Finalised:", "    def __del__(self): ctrl_c()", "Finalised()"],
         ["try: ctrl_c()", "except BaseException: raise ImportError('reinstall') from None"],
         ["threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()", "threading.Event().wait()"],
-        ["import slow_and_fragile"],
-        ["stopping.WAIT_FOR_CLEAN_UP_S = 0.2", "try: ctrl_c()", "finally: threading.Event().wait()"],
+        ["with solomix.errors.needs_extra('torch', ''): import slow_and_fragile"],
+        [SHORT_WAIT, "try: ctrl_c()", "finally: threading.Event().wait()"],
     ],
     ids=["swallowed", "in a finaliser", "wrapped", "on a lock", "in an import", "stuck clean-up"],
 )

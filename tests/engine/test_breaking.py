@@ -147,15 +147,15 @@ def test_a_set_resumes_from_repeated_or_scattered_rows(corpus, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_every_kind_of_stop_can_be_held_back(number):
-    heard = []
-    before = signal.signal(number, lambda *_: heard.append("stop"))
+    events = []
+    before = signal.signal(number, lambda *_: events.append("stop"))
     try:
         with stop_held_back():
             signal.raise_signal(number)
-            heard.append("work")
+            events.append("work")
     finally:
         signal.signal(number, before)
-    assert heard == ["work", "stop"]
+    assert events == ["work", "stop"]
 
 
 def test_two_commands_on_one_folder_leave_one_whole_result(job, tmp_path):

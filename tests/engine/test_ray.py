@@ -89,7 +89,7 @@ class TestInAProgramsOwnSession:
             if 2 in batch:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        monkeypatch.setattr("solomix.engine.ray_data.MAX_RETRIES", 0)
+        monkeypatch.setattr("solomix.engine.ray_tasks.MAX_RETRIES", 0)
         with pytest.raises(SolomixError, match=r"^2 kills every worker"):
             list(engine.map(die_at_two, [[0], [1, 2]], "Dying", check_node=len))
 

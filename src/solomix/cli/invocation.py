@@ -15,6 +15,7 @@ import typer
 from solomix.cli.faults import causes, explained
 from solomix.cli.stopping import Stopper
 from solomix.cli.summary import Facts, Summary, as_json
+from solomix.engine.process import keep_freed_memory
 from solomix.errors import SolomixError
 
 FAULT, USAGE, BUG, CLOSED_PIPE = 1, 2, 70, 141
@@ -39,13 +40,14 @@ class Invocation:
         try:
             try:
                 self.stopper.take_signals()
+                keep_freed_memory()
                 threading.excepthook = self._report_from_thread
                 if self.wants_json:  # workers and C libraries write to the descriptor itself
                     self.stdout = os.fdopen(os.dup(1), "w")
                     os.dup2(2, 1)
                 start()
             finally:
-                self.stopper.stand_down()
+                self.stopper.phase = "over"
         except BaseException as error:
             self._exit_code = self._report(error, self.stopper)
         for stream in (self.stdout, sys.stdout, sys.stderr):
@@ -68,7 +70,7 @@ class Invocation:
 
         def announce(title: str, link: str) -> None:
             if self.stopper:
-                self.stopper.expect_stop()
+                self.stopper.phase = "serving"
             try:
                 self.say(Summary({"link": link, **facts}, f"{title}: {link}"))
             except BrokenPipeError as error:
@@ -84,8 +86,8 @@ class Invocation:
             stopper.signal_number = stopper.signal_number or signal.SIGTERM
         # Libraries wrap an interrupt in errors of their own, so after a signal any error is the stop.
         if stopper.signal_number or any(isinstance(each, KeyboardInterrupt) for each in causes(error)):
-            return self._say_stopped(stopper.exit_code)
-        if isinstance(error, SystemExit):  # Typer's, which has spoken already
+            return self._say_stopped(stopper.signal_number)
+        if isinstance(error, SystemExit):  # Typer's, which has printed its message
             if isinstance(error.__context__, BrokenPipeError):
                 return CLOSED_PIPE
             if error.code != USAGE or not hasattr(error.__context__, "format_message"):
@@ -107,10 +109,10 @@ class Invocation:
 
     def _last_words(self) -> int:
         assert self.stopper
-        return self._say_stopped(self.stopper.exit_code) if self._exit_code is None else self._exit_code
+        return self._say_stopped(self.stopper.signal_number) if self._exit_code is None else self._exit_code
 
-    def _say_stopped(self, exit_code: int) -> int:
-        message = f"Stopped. {self.after_stop}"
+    def _say_stopped(self, signal_number: int | None) -> int:
+        exit_code, message = 128 + (signal_number or signal.SIGINT), f"Stopped. {self.after_stop}"
         return self._fail(exit_code, "stopped", message, "\r" * sys.stderr.isatty() + message)  # over the ^C
 
     def _fail(self, exit_code: int, kind: str, message: str, line: str | None) -> int:
@@ -135,7 +137,10 @@ def as_command(work: Callable[..., Summary | None], after_stop: str) -> Callable
         invocation = context.obj = context.obj or Invocation(json)
         invocation.after_stop, invocation.out = after_stop, arguments.get("out")
         if invocation.stopper:
-            invocation.stopper.take_signals_from_polars()
+            import polars  # noqa: F401
+
+            invocation.stopper.take_signals()  # back from Polars, whose handler cannot wake a wait on a lock
+            invocation.stopper.phase = "working"
         if "context" in own:
             arguments["context"] = context
         try:
@@ -144,7 +149,7 @@ def as_command(work: Callable[..., Summary | None], after_stop: str) -> Callable
         except BrokenPipeError as error:  # Typer would take it for a closed standard output
             raise SolomixError("A connection was closed at its other end. Run the command again.") from error
         if invocation.stopper:
-            invocation.stopper.stand_down()
+            invocation.stopper.phase = "over"
         if summary:
             invocation.say(summary)
 

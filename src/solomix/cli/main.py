@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -23,8 +23,6 @@ from solomix.cli import (
 )
 from solomix.cli.invocation import RESTARTS, RESUMES, Invocation, as_command
 
-HELP_OPTIONS = ["-h", "--help"]
-HELP_SETTINGS = {"max_content_width": 110, "help_option_names": HELP_OPTIONS}
 FROM_CHECKPOINT = "Run the same command again to resume from the last checkpoint."
 # Each command, with what it says after "Stopped." and its line in the list of commands.
 COMMANDS = (
@@ -50,7 +48,7 @@ app = typer.Typer(
     help="Turn real recordings into clean, realistic training data for sound separation.",
     epilog="Start with `solomix demo`, or `solomix curate FOLDER --out RUN`. Each command has a --help.",
     no_args_is_help=True,
-    context_settings=HELP_SETTINGS,
+    context_settings={"max_content_width": 110, "help_option_names": ["-h", "--help"]},
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -81,21 +79,9 @@ def _options(
     pass
 
 
-def _print_help() -> None:
-    """Go straight to the command. Parsing the options of a group above it would double the time."""
-    command: Any = typer.main.get_command(app)
-    names, words = ["solomix"], sys.argv[1:]
-    while words[0] in getattr(command, "commands", ()):
-        names.append(words.pop(0))
-        command = command.commands[names[-1]]
-    command(words, " ".join(names), **HELP_SETTINGS)
-
-
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("solomix").setLevel(logging.INFO)
-    if set(HELP_OPTIONS).intersection(sys.argv[-1:]):
-        sys.exit(Invocation(wants_json=False).run(_print_help))
     # Read here, so that arguments which cannot be parsed also get their error as JSON.
     invocation = Invocation(wants_json="--json" in sys.argv)
     sys.exit(invocation.run(lambda: app(prog_name="solomix", obj=invocation)))

@@ -73,7 +73,7 @@ def open_engine(
         with using_device(device):
             yield LocalEngine(workers, device)
         return
-    from solomix.engine.ray_data import RayEngine
+    from solomix.engine.ray_tasks import RayEngine
 
     # The GPUs are the workers'. This machine may have none.
     with closing(RayEngine(ray_address, workers, device)) as engine, using_device("cpu"):

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from solomix.engine.deaths import MAX_RETRIES, Batches, WorkersKilled
 from solomix.engine.devices import chosen_device, using_device
+from solomix.engine.process import keep_freed_memory, on_one_thread
 from solomix.engine.progress import progress_bar
 from solomix.engine.signals import interrupts_kept_from_children
 from solomix.errors import SolomixError
@@ -20,7 +21,7 @@ from solomix.messages import log
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_AHEAD = 8  # batches a worker whose results are not yet read
+MAX_AHEAD = 8  # unread results for each worker
 # Each finished batch is saved as a file, and is a task for Ray. A huge job takes larger ones.
 MAX_BATCHES = 10_000
 
@@ -44,13 +45,16 @@ def map_batches(
         return
     import joblib
     from joblib.externals.loky.process_executor import TerminatedWorkerError
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import ThreadpoolController
 
     backend: dict[str, Any] = {"backend": "threading"}
     if not threads:
         backend = {"backend": "loky", "inner_max_num_threads": 1, "initializer": _start_worker}
     workers, device = min(workers or joblib.cpu_count(), len(batches)), chosen_device()
     waiting, under_way, deaths = deque(range(len(batches))), set[int](), Counter[int]()
+
+    if threads or workers == 1:  # in this process, whose limits must be its own again between batches
+        work = on_one_thread(ThreadpoolController())(work)
 
     def jobs(run: Callable[..., Any]) -> Iterator[Any]:
         # joblib piles up results without limit when they are read slowly, so then a round ends early.
@@ -59,7 +63,6 @@ def map_batches(
             yield joblib.delayed(run)(work, batches[at], at, device)
 
     with (
-        threadpool_limits(1),
         progress_bar(title, sum(map(len, batches))) as advance,
         _awaited(workers) if threads else nullcontext(_run) as run,
     ):
@@ -128,6 +131,7 @@ def _awaited(threads: int) -> Iterator[Callable[..., Any]]:
 
 def _start_worker() -> None:
     os.environ.setdefault("PYTHONFAULTHANDLER", "")  # or loky would print a stack at each crash
+    keep_freed_memory()
     _end_with_parent()
 
 

@@ -46,7 +46,8 @@ def private_nodes() -> Iterator[None]:
     """Nodes that start inside stay on loopback.
 
     By default Ray listens on every network, and its API server asks cloud metadata servers where it is, even
-    with usage statistics off. `ray.init` has a switch for neither.
+    with usage statistics off. `ray.init` has a switch for neither, so two private names are patched. That is
+    why the `ray` extra has an upper bound, and why a Ray that lacks either name is not started.
     """
     with (
         mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
@@ -59,7 +60,7 @@ def private_nodes() -> Iterator[None]:
 def _join(address: str) -> None:
     fix = "Give the HOST:PORT that `ray start --head` printed, or `auto`, on one of the cluster's machines."
     if not (place := re.fullmatch(r"auto|\[?([\w.:-]+?)\]?:(\d{1,5})", address)):
-        raise SolomixError(f"Ray Data cannot use the address {address!r}. {fix}")
+        raise SolomixError(f"solomix cannot use the address {address!r}. {fix}")
     try:
         if address != "auto":  # Ray would try a dead address for many minutes
             socket.create_connection((place[1], int(place[2])), CONNECT_TIMEOUT_S).close()

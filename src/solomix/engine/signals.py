@@ -1,4 +1,4 @@
-"""Choose who hears a stop, and when."""
+"""Delay a stop signal, or keep it from worker processes."""
 
 import os
 import signal
@@ -40,7 +40,7 @@ def stop_held_back() -> Iterator[list[int]]:
 
 @contextmanager
 def interrupts_kept_from_children() -> Iterator[None]:
-    """Processes that start inside never hear Ctrl-C, so none prints a traceback. This one ends them."""
+    """Processes that start inside never receive Ctrl-C, so none prints a traceback. This one ends them."""
     if os.name != "posix":
         yield
         return

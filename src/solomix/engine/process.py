@@ -1,0 +1,40 @@
+"""Settings that hold for a whole process, and how to keep them from a program that calls solomix."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks. Only for the command and its workers, since it cannot be undone.
+
+    By default it returns them to the system, and the next clip then takes a fault for every page. Freeing
+    one block of under 32 MB raises that threshold: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(30_000_000)
+
+
+@contextmanager
+def on_one_thread(libraries: Any) -> Iterator[None]:
+    """Limit the libraries of a `ThreadpoolController` to one thread. Several threads may be inside at once.
+
+    OpenMP's limit is each thread's own. That of BLAS is shared, so the last thread to leave lifts it.
+    """
+    global _blas_users
+    with _lock:
+        if not _blas_users:
+            _blas_limit.enter_context(libraries.select(user_api="blas").limit(limits=1))
+        _blas_users += 1
+    try:
+        with libraries.select(user_api="openmp").limit(limits=1):
+            yield
+    finally:
+        with _lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
