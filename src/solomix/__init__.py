@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from solomix.detector.training.train import train_detector as train_detector
     from solomix.errors import SolomixError as SolomixError
     from solomix.evaluation.evaluating import evaluate as evaluate
+    from solomix.evaluation.metrics import si_sdr as si_sdr
     from solomix.exports.exporting import export as export
     from solomix.generation.generating import generate as generate
     from solomix.judges.judging import judge as judge
@@ -56,6 +57,7 @@ _HOMES = {
     "overlap": "splitting",
     "review": "reviewing.commands",
     "separate": "separation.separating",
+    "si_sdr": "evaluation.metrics",
     "split": "splitting",
     "train_detector": "detector.training.train",
     "train_separator": "separation.train",

@@ -26,6 +26,14 @@ def varied(awkward_corpus, tmp_path_factory):
     return solomix.mix(awkward_corpus, tmp_path_factory.mktemp("varied"), 24, **options)
 
 
+@pytest.fixture(scope="module")
+def steady(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("steady")
+    for seed, label in enumerate(("rain", "wind", "stream")):
+        save(folder / "corpus" / label / "1.wav", np.random.default_rng(seed).normal(0, 0.1, RATE))
+    return solomix.mix(folder / "corpus", folder / "set", 4, seconds=1, workers=1)
+
+
 def stems_of(mixtures):
     for mixture, stems in mixtures.table.select("mixture", "stems").iter_rows():
         yield Path(mixture).stem, np.stack([soundfile.read(mixtures.folder / stem)[0] for stem in stems])
@@ -151,11 +159,11 @@ def test_absent_queries_are_scored_apart(varied, tmp_path):
 def test_scoring_resumes_and_follows_changed_outputs(pairs, tmp_path, monkeypatch):
     outputs, scored, real = write_outputs(tmp_path / "out", pairs, softened), [], scoring.score_case
 
-    def counted(system, benchmark, case):
+    def counted(system, benchmark, case, speech):
         scored.append(case.mixture)
         if len(scored) == 6:
             raise KeyboardInterrupt
-        return real(system, benchmark, case)
+        return real(system, benchmark, case, speech)
 
     monkeypatch.setattr(scoring, "score_case", counted)
     with pytest.raises(KeyboardInterrupt):
@@ -261,3 +269,90 @@ def test_the_command_scores_a_folder_without_pytorch(pairs, tmp_path):
     arguments = ["evaluate", outputs, "--mixtures", pairs.folder, "--out", tmp_path / "scores.parquet"]
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
     assert "20.00 [20.00, 20.00]" in done.stdout, done.stderr
+
+
+def test_a_background_is_not_a_source_to_recover(awkward_corpus, tmp_path):
+    save(tmp_path / "hum" / "mains.wav", tone(50, 1))
+    made = solomix.mix(
+        awkward_corpus, tmp_path / "set", 4, seconds=0.5, background=tmp_path / "hum", workers=1
+    )
+    for name, count in {"without": 2, "with": 3}.items():
+        outputs = write_outputs(
+            tmp_path / name, made, lambda stems, n=count: stems[:n], "{name}/{number}.wav"
+        )
+        scores = score(outputs, made)
+        gains = [
+            80 - projected_db(stems.sum(axis=0), stem) for _, stems in stems_of(made) for stem in stems[:2]
+        ]
+        assert means(scores)["MSi, every source"] == pytest.approx(np.mean(gains), abs=1e-3)
+        assert scores.separation_shares["equal"] == 1
+
+
+@pytest.mark.parametrize(("samples", "said"), [(512, "32 ms late"), (-3, "0.188 ms early"), (0, None)])
+@pytest.mark.parametrize("separate", [softened, np.asarray])
+def test_outputs_that_are_out_of_step_are_named(steady, tmp_path, separate, samples, said):
+    def moved(stems):
+        return np.roll(separate(stems), samples, axis=-1)
+
+    scores = score(write_outputs(tmp_path / "out", steady, moved, "{name}-{number}.wav"), steady)
+    assert set(scores.table["delay_ms"]) == {samples / 16}
+    assert [said in note for note in scores.notes if "out of step" in note] == [True] * bool(said)
+
+
+def test_a_wrong_sound_is_not_called_a_late_one(pairs, tmp_path):
+    scores = score(write_outputs(tmp_path / "out", pairs, lambda stems: stems[1]), pairs)
+    assert set(scores.table["delay_ms"]) == {0}
+
+
+@pytest.mark.parametrize("name", ["audiofolder", "lhotse"])
+def test_an_export_scores_as_its_set_does(varied, tmp_path, name):
+    ours = score(write_outputs(tmp_path / "ours", varied, softened), varied)
+    solomix.export(varied, tmp_path / "export", format=name, workers=1)
+    theirs = score(write_outputs(tmp_path / "out", varied, softened, "set1_{name}.wav"), tmp_path / "export")
+    assert means(theirs) == pytest.approx(means(ours), abs=1e-3)
+
+
+def test_a_manifest_may_ask_several_queries_of_a_mixture(pairs, tmp_path):
+    lines = ["Mixture;Target;Caption"]
+    rows = pairs.table.select("mixture", "stems", "captions").iter_rows()
+    for (mixture, files, captions), (name, stems) in zip(rows, stems_of(pairs), strict=True):
+        for file, caption, ordered in zip(files, captions, (stems, stems[::-1]), strict=True):
+            lines.append(f"{pairs.folder / mixture};{pairs.folder / file};{caption}")
+            save(tmp_path / "out" / f"{name}-{caption}.wav", softened(ordered), subtype="FLOAT")
+    (tmp_path / "test.csv").write_text("\n".join(lines))
+    scores = score(tmp_path / "out", tmp_path / "test.csv", report=True)
+    assert scores.table["sdr_i"].to_list() == pytest.approx([20] * 24, abs=1e-3)
+
+
+def test_librimix_is_scored_on_its_talkers_in_either_order(tmp_path):
+    gains = []
+    for seed in range(3):
+        s1, s2, noise = 0.1 * np.random.default_rng(seed).normal(size=(3, 4000))
+        name = f"{seed}-1-0001_9{seed}-2-0002"
+        sounds = {"s1": s1, "s2": s2, "noise": noise, "mix_clean": s1 + s2, "mix_both": s1 + s2 + noise}
+        for folder, audio in sounds.items():
+            save(tmp_path / "test" / folder / f"{name}.wav", audio, 8000)
+        for number, talker in enumerate((s2, s1)):
+            save(tmp_path / "out" / f"{name}_est{number}.wav", talker + noise / 10, 8000)
+            gains.append(projected_db(talker + noise / 10, talker) - projected_db(sounds["mix_both"], talker))
+    scores = score(tmp_path / "out", tmp_path / "test" / "mix_both")
+    assert means(scores)["MSi, every source"] == pytest.approx(np.mean(gains), abs=0.01)
+    assert score(tmp_path / "out", tmp_path / "test" / "mix_clean").table["num_stems"].to_list() == [2] * 3
+    with pytest.raises(solomix.SolomixError, match=r"several kinds of mixture.*mix_both"):
+        score(tmp_path / "out", tmp_path / "test")
+
+
+def test_speech_measures_are_their_libraries_and_leave_out_what_they_cannot_measure(tmp_path):
+    pesq, pystoi = pytest.importorskip("pesq"), pytest.importorskip("pystoi")
+    for name, seconds in {"short": 0.2, "long": 2}.items():
+        voice = tone(220, seconds) * tone(1.5, seconds, peak=1) ** 2
+        noise = np.random.default_rng(0).normal(0, 0.01, len(voice)).astype(np.float32)
+        for folder, audio in {"clean": voice, "noisy": voice + noise, "out": voice + noise / 5}.items():
+            save(tmp_path / folder / f"{name}.wav", audio, subtype="FLOAT")
+    (tmp_path / "test.csv").write_text(
+        "noisy,clean\nnoisy/long.wav,clean/long.wav\nnoisy/short.wav,clean/short.wav"
+    )
+    scores = score(tmp_path / "out", tmp_path / "test.csv", speech="PESQ, stoi")
+    expected = pystoi.stoi(voice, voice + noise / 5, RATE), pesq.pesq(RATE, voice, voice + noise / 5, "wb")
+    assert scores.table.select("stoi", "pesq").rows() == [pytest.approx(expected, abs=1e-3), (None, None)]
+    assert "PESQ leaves out 1 mixture" in scores.notes[-1]

@@ -96,28 +96,36 @@ def test_separate_and_evaluate_use_the_record_and_an_older_model_has_none(
         assert any("3 of the 3 mixtures" in note for note in scores.notes) == is_told
 
 
-def test_heard_mixtures_are_counted_by_recording(model, tones, tmp_path, word_encoder):
+def test_leaked_mixtures_are_counted_by_recording(model, tones, tmp_path, word_encoder):
     table = solomix.mix(tones, tmp_path / "set", 3, split="dev", **MIXING).table
     scores = solomix.evaluate(model, tmp_path / "set", tmp_path / "s.parquet", text_encoder=word_encoder())
-    assert table.height == 3 and scores.settings["heard_mixtures"] == 0 and not scores.notes
+    assert table.height == 3 and scores.settings["leaked_mixtures"] == 0 and not scores.notes
 
 
 def test_files_that_name_no_recording_go_by_their_path_and_not_by_their_name(train, tmp_path, word_encoder):
-    for folder in ("heard", "other"):
+    for folder in ("trained", "other"):
         for label, hz in {"dog": 200, "bell": 900}.items():
             for take in range(8):
-                save(tmp_path / folder / label / f"{take}.wav", tone(hz + take, 0.6))
-    (tmp_path / "link").symlink_to(tmp_path / "heard")
+                save(tmp_path / folder / label / f"{take}.wav", tone(hz + take, 0.6, peak=1 / len(folder)))
+    (tmp_path / "link").symlink_to(tmp_path / "trained")
     train(tmp_path / "model", tmp_path / "link")
-    for name, sources in {"a": ["heard"], "b": ["other"], "c": ["other", "heard"]}.items():
+    for name, sources in {"a": ["trained"], "b": ["other"], "c": ["other", "trained"]}.items():
         made = solomix.mix([tmp_path / source for source in sources], tmp_path / name, 12, **MIXING)
         clips = solomix.Mixer([tmp_path / source for source in sources], **MIXING).clips
-        heard = set(clips.filter(pl.col("path").str.starts_with(str(tmp_path / "heard")))["clip_id"])
+        trained_on = set(clips.filter(pl.col("path").str.starts_with(str(tmp_path / "trained")))["clip_id"])
         scores = solomix.evaluate(
             tmp_path / "model", made.folder, tmp_path / "s.parquet", text_encoder=word_encoder(), report=False
         )
-        expected = sum(not heard.isdisjoint(ids) for ids in made.table["clip_ids"])
-        assert scores.settings["heard_mixtures"] == expected
+        expected = sum(not trained_on.isdisjoint(ids) for ids in made.table["clip_ids"])
+        assert scores.settings["leaked_mixtures"] == expected and not scores.settings["unchecked_mixtures"]
+
+    def notes_on(mixtures):
+        options = {"text_encoder": word_encoder(), "report": False}
+        return solomix.evaluate(tmp_path / "model", mixtures, tmp_path / "s.parquet", **options).notes
+
+    (tmp_path / "trained").rename(tmp_path / "moved")
+    assert "unknown whether the model trained on the clips of 12 mixtures" in notes_on(tmp_path / "a")[0]
+    assert "12 of the 12" in notes_on(solomix.mix(tmp_path / "moved", tmp_path / "d", 12, **MIXING))[0]
 
 
 def test_other_steps_are_refused_with_the_reason_and_without_pytorch(model, unfinished, tones):

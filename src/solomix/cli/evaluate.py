@@ -20,14 +20,19 @@ def evaluate(
     mixtures: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", help="The mixtures to score on: a set from `solomix mix`, FUSS or ESC-50."
+            metavar="SET",
+            help="The mixtures to score on: a set from `solomix mix` or its export, a table of mixtures and "
+            "references, FUSS, ESC-50, LibriMix or DCASE 2024 task 9.",
         ),
     ],
     out: Annotated[
         Path, typer.Option(metavar="SCORES.parquet", help="The table of scores. Scoring resumes from it.")
     ],
     split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="FUSS's split. The default is eval.")
+        str | None, typer.Option(metavar="NAME", help="The split of an export, or of FUSS (default eval).")
+    ] = None,
+    speech: Annotated[
+        str | None, typer.Option(metavar="stoi,pesq", help="Add these speech measures.")
     ] = None,
     device: Device = None,
     module: Module = None,
@@ -38,7 +43,14 @@ def evaluate(
     from solomix.evaluation.scores import interval_text
 
     scores = solomix.evaluate(
-        model, mixtures, out, split=split, device=device, module=module, text_encoder=text_encoder
+        model,
+        mixtures,
+        out,
+        split=split,
+        speech=speech or (),
+        device=device,
+        module=module,
+        text_encoder=text_encoder,
     )
     facts = {
         "out": scores.path,

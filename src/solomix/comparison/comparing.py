@@ -15,7 +15,7 @@ from typing import Any
 import polars as pl
 
 from solomix.comparison.config import Arm, ComparisonConfig, read_comparison_config
-from solomix.comparison.held_out import read_test_clips, unheard_clips
+from solomix.comparison.held_out import held_out_clips, read_test_clips
 from solomix.comparison.report import write_comparison_report
 from solomix.comparison.results import COMPARISON, COMPARISON_FILE, TEST_LEVELS, Comparison
 from solomix.corpus.manifest_writer import write_manifest
@@ -70,9 +70,9 @@ def compare(
         if not (out / COMPARISON_FILE).exists():  # from now on the folder is known as ours
             COMPARISON.write(out / COMPARISON_FILE, pl.DataFrame())
         arms = _curated(plan.arms, out)
-        heard = {arm.name: _training_clips(arm) for arm in arms}
-        training = [(arm.sources, heard[arm.name]) for arm in arms]
-        test_clips, dropped = unheard_clips(test_clips, plan.test.sources, training)
+        trained_on = {arm.name: _training_clips(arm) for arm in arms}
+        training = [(arm.sources, trained_on[arm.name]) for arm in arms]
+        test_clips, dropped = held_out_clips(test_clips, plan.test.sources, training)
         used_clips = _mix_tests(test_clips, plan, out)
         with using_device(device):
             for arm in arms:
@@ -91,7 +91,7 @@ def compare(
             "count": plan.test.count,
             "test_clips": used_clips,
             "dropped_clips": dropped,
-            "arms": {arm.name: _described(arm, heard[arm.name].height) for arm in plan.arms},
+            "arms": {arm.name: _described(arm, trained_on[arm.name].height) for arm in plan.arms},
             "assigned_arms": [arm.name for arm in arms if arm.name in blind],
         }
         comparison = Comparison(out, table, settings)

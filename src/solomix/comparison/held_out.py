@@ -1,4 +1,4 @@
-"""Choose test clips that no arm of a comparison has heard."""
+"""Choose test clips that no arm of a comparison trains on."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from solomix.corpus.splits import TEST_SPLITS, VALIDATION_SPLITS, shared_clips
 from solomix.errors import SolomixError
 from solomix.messages import counted, log, some_of
 
-Heard = tuple[Sequence[str | Path], pl.DataFrame]  # sources, and their clips that are trained on
+Training = tuple[Sequence[str | Path], pl.DataFrame]  # sources, and their clips that are trained on
 
 
 def read_test_clips(sources: Sequence[str | Path], split: str | None) -> pl.DataFrame:
@@ -23,27 +23,27 @@ def read_test_clips(sources: Sequence[str | Path], split: str | None) -> pl.Data
     return next((held_out for held_out in splits if held_out.height), clips)
 
 
-def unheard_clips(
-    test: pl.DataFrame, test_sources: Sequence[str | Path], training: Sequence[Heard]
+def held_out_clips(
+    test: pl.DataFrame, test_sources: Sequence[str | Path], training: Sequence[Training]
 ) -> tuple[pl.DataFrame, int]:
     """Drop the test clips that share a recording with training, or with a copy of one of its sounds.
 
     Also returns how many were dropped.
     """
-    distinct: list[Heard] = []
+    distinct: list[Training] = []
     for sources, clips in training:
         if not any(clips.equals(other) for _, other in distinct):
             distinct.append((sources, clips))
-    heard = pl.concat([shared_clips(test, clips) for _, clips in distinct])["recording"]
-    kept = test.filter(~pl.col("recording").is_in(heard.implode()))
+    trained_on = pl.concat([shared_clips(test, clips) for _, clips in distinct])["recording"]
+    kept = test.filter(~pl.col("recording").is_in(trained_on.implode()))
     if kept.height:
         bank, kept = open_bank(kept, test_sources, SKETCH_RATE_HZ)
         banks = [bank, *(open_bank(clips, sources, SKETCH_RATE_HZ)[0] for sources, clips in distinct)]
         groups = duplicate_groups(np.concat([sketches_of(each) for each in banks]))
         is_copy = np.isin(groups[: kept.height], groups[kept.height :])
-        heard = pl.concat([heard, kept["recording"].filter(is_copy)])
-    is_heard = pl.col("recording").is_in(heard.implode())
-    kept, dropped = kept.filter(~is_heard), test.filter(is_heard)["path"].to_list()
+        trained_on = pl.concat([trained_on, kept["recording"].filter(is_copy)])
+    is_trained_on = pl.col("recording").is_in(trained_on.implode())
+    kept, dropped = kept.filter(~is_trained_on), test.filter(is_trained_on)["path"].to_list()
     if kept.is_empty():
         raise SolomixError(
             f"Every test clip of {', '.join(map(str, test_sources))} is also trained on. Give other "

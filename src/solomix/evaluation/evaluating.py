@@ -1,5 +1,6 @@
 """Score a separator, or a folder of any system's outputs, on mixtures with known stems."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from solomix.errors import SolomixError
 from solomix.evaluation.report import is_scores_report, write_scores_report
 from solomix.evaluation.scores import Scores
 from solomix.evaluation.scoring import SCORES, write_scores
+from solomix.evaluation.speech import chosen_measures
 from solomix.evaluation.systems import open_system
 from solomix.evaluation.test_sets import open_benchmark
-from solomix.evaluation.training_record import count_heard_mixtures
+from solomix.evaluation.training_record import count_leaks
 from solomix.io.folders import full_path
 from solomix.messages import log
 from solomix.mixing.mix import mix
@@ -28,6 +30,7 @@ def evaluate(
     out: str | Path,
     *,
     split: str | None = None,
+    speech: str | Sequence[str] = (),
     device: str | None = None,
     module: Any = None,
     text_encoder: Any = None,
@@ -36,12 +39,12 @@ def evaluate(
     """Write a row of scores for each mixture to `out`, and a page of the same name beside it.
 
     `model` is a folder of outputs, or whatever `load_separator` takes with `device`, `module` and
-    `text_encoder`. `mixtures` is a set from `mix`, FUSS with its `split`, AudioSep's ESC-50 test set, or
-    ESC-50 itself, which is first mixed into a folder beside `out`.
+    `text_encoder`. `mixtures` is a set from `mix` or its export, a table of mixtures and references,
+    or a published test set: see docs/evaluating.md. `speech` adds "stoi", "pesq" or both.
 
     Scores that `out` holds are kept while their mixture and the model or its outputs are unchanged.
     """
-    mixtures, out = full_path(mixtures), _checked_scores(out)
+    mixtures, out, measures = full_path(mixtures), _checked_scores(out), chosen_measures(speech)
     if isinstance(model, str | Path) and not (model := full_path(model)).exists():
         raise SolomixError(f"{model} does not exist. Give a trained model, or a folder of outputs.")
     if split is None and mixtures.is_dir() and layout_at(mixtures) is ESC50:
@@ -50,10 +53,9 @@ def evaluate(
     system = open_system(model, benchmark, device=device, module=module, text_encoder=text_encoder)
     name = str(model) if isinstance(model, Path) else type(model).__name__
     settings: dict[str, Any] = {"model": name, "mixtures": str(mixtures), "takes_query": system.takes_query}
+    settings["speech"] = measures
     if isinstance(model, Path):
-        settings["heard_mixtures"] = count_heard_mixtures(
-            model.parent if model.is_file() else model, benchmark
-        )
+        settings |= count_leaks(model.parent if model.is_file() else model, benchmark)
     scores = Scores(out, write_scores(system, benchmark, out, settings), settings)
     if report:
         write_scores_report(scores, system, benchmark)

@@ -6,18 +6,24 @@ Nothing here has an absolute epsilon, so scaling a reference and its estimate to
 import numpy as np
 from numpy.typing import ArrayLike
 
+from solomix.errors import SolomixError
+
 FLOOR_DB, CEILING_DB = -80.0, 80.0
 SILENT_DB = -60.0  # an estimate this far under its reference scores the floor
 
 
-def si_sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Scale-invariant SDR over the last axis, with no mean removed. FUSS calls it SI-SNR."""
+def si_sdr(estimate: ArrayLike, reference: ArrayLike) -> np.ndarray:
+    """Scale-invariant SDR in dB over the last axis, with no mean removed. FUSS calls it SI-SNR."""
     return si_sdr_of_products(*products(estimate, reference))
 
 
-def products(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def products(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The inner product and each one's energy, in float64, over the last axis."""
     first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    if first.shape[-1:] != second.shape[-1:]:
+        raise SolomixError(
+            f"The shapes {first.shape} and {second.shape} differ on the last axis, which is time."
+        )
     return np.vecdot(first, second), energy(first), energy(second)
 
 

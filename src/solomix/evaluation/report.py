@@ -8,11 +8,11 @@ import soxr
 
 from solomix.audio import levels
 from solomix.audio.spectrogram import RATE_HZ
+from solomix.evaluation.benchmark import Benchmark, Case
 from solomix.evaluation.intervals_plot import plotted
 from solomix.evaluation.scores import IS_MIXED, Scores
 from solomix.evaluation.scoring import base_estimate
 from solomix.evaluation.systems import System
-from solomix.evaluation.test_sets import Benchmark, Case
 from solomix.pages.shell import listening_gain, sound_uri, spectrogram_uri, write_page
 
 EXAMPLES = 5
@@ -57,7 +57,7 @@ def write_scores_report(scores: Scores, system: System, benchmark: Benchmark) ->
 
 
 def _sounds(system: System, benchmark: Benchmark, case: Case) -> list[dict[str, Any]]:
-    mixture, stems = benchmark.audio(case)
+    mixture, stems, _ = benchmark.audio(case)
     estimate = base_estimate(system.outputs(case, mixture), stems, system.takes_query)
     sounds = {
         name: soxr.resample(audio[: EXAMPLE_S * benchmark.rate_hz], benchmark.rate_hz, RATE_HZ)

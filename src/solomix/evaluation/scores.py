@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from solomix.evaluation.intervals import mean_interval
-from solomix.evaluation.scoring import SCORES
+from solomix.evaluation.scoring import SCORE_SCHEMA, SCORES
 from solomix.io.folders import full_path
 from solomix.messages import counted, noun
 
@@ -30,7 +30,11 @@ class Scores:
     @classmethod
     def open(cls, path: str | Path) -> "Scores":
         path = full_path(path)
-        return cls(path, SCORES.read(path), SCORES.settings(path))
+        table = pl.concat([pl.DataFrame(schema=SCORE_SCHEMA), SCORES.read(path)], how="diagonal")
+        settings = SCORES.settings(path)
+        if "heard_mixtures" in settings:  # its name in release 0.1
+            settings["leaked_mixtures"] = settings.pop("heard_mixtures")
+        return cls(path, table, settings)
 
     def __repr__(self) -> str:
         return f"Scores({str(self.path)!r}, {counted(self.table.height, 'mixture')})"
@@ -54,6 +58,8 @@ class Scores:
             "1S, every source": (lone, "si_sdr"),
             "1S, as in FUSS": (lone.filter(pl.col("matched_is_active").list.first()), "si_sdr"),
             "Output for absent queries": (self.table, "leak_db"),
+            "STOI, from 0 to 1": (self.table, "stoi"),
+            "PESQ, from 1 to 4.6": (self.table, "pesq"),
         }
         scored = ((name, rows.drop_nulls(column), column) for name, (rows, column) in measures.items())
         rows = [(name, *_mean(rows, column)) for name, rows, column in scored if rows.height]
@@ -79,21 +85,44 @@ class Scores:
 
     @property
     def separation_shares(self) -> dict[str, float]:
-        """FUSS's shares of mixtures with fewer active outputs than sources, as many, and more."""
-        extra = (self.table["active_outputs"] - self.table["num_stems"]).drop_nulls().to_numpy()
-        cases = {"under": extra < 0, "equal": extra == 0, "over": extra > 0}
+        """FUSS's shares of mixtures with fewer active outputs than sources, as many, and more.
+
+        A background may have an output or not.
+        """
+        rows = self.table.drop_nulls("active_outputs")
+        under = (rows["active_outputs"] < rows["matched_is_active"].list.len()).to_numpy()
+        over = (rows["active_outputs"] > rows["num_stems"]).to_numpy()
+        cases = {"under": under, "equal": ~under & ~over, "over": over}
         return {name: float(flags.mean()) for name, flags in cases.items() if len(flags)}
 
     @property
     def notes(self) -> list[str]:
         """What a reader must know to understand the means."""
         notes = []
-        if heard := self.settings.get("heard_mixtures"):
+        if leaked := self.settings.get("leaked_mixtures"):
             notes.append(
-                f"These scores may be too high: {heard:,} of the {counted(self.table.height, 'mixture')} "
-                f"{noun(heard, 'holds', 'hold')} a recording that the model trained on. Mix a held-out split "
+                f"These scores may be too high: {leaked:,} of the {counted(self.table.height, 'mixture')} "
+                f"{noun(leaked, 'holds', 'hold')} a recording that the model trained on. Mix a held-out split "
                 "instead, such as one from `solomix split`."
             )
+        if unchecked := self.settings.get("unchecked_mixtures"):
+            notes.append(
+                f"It is unknown whether the model trained on the clips of {counted(unchecked, 'mixture')}: "
+                "they name no recording, and their files have moved or the model has no fingerprints of its "
+                "own. Check the two corpora with `solomix overlap`."
+            )
+        if (delays_ms := self.table["delay_ms"].filter(self.table["delay_ms"] != 0)).len():
+            usual_ms = delays_ms.sort()[len(delays_ms) // 2]
+            notes.append(
+                f"The output is out of step with {counted(len(delays_ms), 'mixture')}, usually "
+                f"{abs(usual_ms):.3g} ms {'late' if usual_ms > 0 else 'early'}, which lowers its scores. "
+                "Take out the system's delay, which the column delay_ms gives, and score it again."
+            )
+        for name in self.settings.get("speech", ()):
+            if unmeasured := self.table.drop_nulls("si_sdr")[name].null_count():
+                notes.append(
+                    f"{name.upper()} leaves out {counted(unmeasured, 'mixture')} with little speech."
+                )
         if shares := self.separation_shares:
             notes += [
                 "The outputs are scored on their best assignment to the stems. That uses the answer, so "

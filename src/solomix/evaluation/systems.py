@@ -6,10 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from solomix.audio.decode import read_audio
-from solomix.corpus.fingerprints import file_fingerprint
+from solomix.corpus.fingerprints import file_fingerprints
 from solomix.errors import SolomixError
+from solomix.evaluation.benchmark import Benchmark, Case
 from solomix.evaluation.output_files import Wanted, find_outputs, is_output_folder
-from solomix.evaluation.test_sets import Benchmark, Case
 from solomix.messages import counted, log, some_of
 
 LENGTH_SLACK_S = 0.1  # a system may lose or add a frame at the end
@@ -18,7 +18,7 @@ LENGTH_SLACK_S = 0.1  # a system may lose or add a frame at the end
 class System(Protocol):
     takes_query: bool  # if so, its first output is its answer; if not, its outputs are assigned to the stems
 
-    def stamp(self, case: Case) -> str:
+    def fingerprint(self, case: Case) -> str:
         """Changes whenever the outputs for this mixture may have."""
 
     def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ class Model:
                 "Score it on mixtures of labelled clips."
             )
 
-    def stamp(self, case: Case) -> str:
+    def fingerprint(self, case: Case) -> str:
         return self.separator.digest
 
     def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
@@ -58,12 +58,14 @@ class OutputFolder:
         self.rate_hz = benchmark.rate_hz
         self.files = _files_by_mixture(folder, benchmark)
         self.takes_query = all(len(files) == 1 for files in self.files.values())
+        paths = [path for files in self.files.values() for path in files]
+        self.fingerprints = dict(zip(paths, file_fingerprints(paths), strict=True))
 
-    def stamp(self, case: Case) -> str:
-        return repr([file_fingerprint(file) for file in self.files[case.mixture]])
+    def fingerprint(self, case: Case) -> str:
+        return repr([self.fingerprints[file] for file in self.files[_key(case)]])
 
     def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
-        files = self.files[case.mixture]
+        files = self.files[_key(case)]
         outputs = np.zeros((len(files), len(mixture)), np.float32)
         for output, file in zip(outputs, files, strict=True):
             audio = read_audio(file, self.rate_hz)
@@ -76,7 +78,12 @@ class OutputFolder:
         return outputs
 
 
-def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[str, list[str]]:
+def _key(case: Case) -> tuple[str, str | None]:
+    """A manifest may ask several queries of one mixture."""
+    return case.mixture, case.query
+
+
+def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[tuple[str, str | None], list[str]]:
     cases = benchmark.cases
     if (benchmark.folder / cases[0].stems[0]).resolve().is_relative_to(folder.resolve()):
         raise SolomixError(
@@ -91,4 +98,4 @@ def _files_by_mixture(folder: Path, benchmark: Benchmark) -> dict[str, list[str]
             f"{counted(len(found.strays), 'file is', 'files are')} the output of no mixture, and left out: "
             f"{some_of(list(map(str, found.strays)))}."
         )
-    return {case.mixture: list(map(str, files)) for case, files in zip(cases, found.files, strict=True)}
+    return {_key(case): list(map(str, files)) for case, files in zip(cases, found.files, strict=True)}

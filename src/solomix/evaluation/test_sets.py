@@ -1,85 +1,64 @@
-"""Read the mixtures to score: a solomix set, FUSS, or AudioSep's ESC-50 test set."""
+"""Read the mixtures to score: a solomix set or its export, a manifest, or a published test set."""
 
 import os
 import re
 from collections import defaultdict
-from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from solomix.audio.decode import file_rate_hz, read_audio
+from solomix.audio.decode import file_rate_hz
 from solomix.corpus.readers.corpora import FUSS
 from solomix.corpus.readers.folder import layout_at
+from solomix.corpus.readers.rows import OWN_RECORDING
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError
+from solomix.evaluation.benchmark import Benchmark, Case
 from solomix.messages import some_of
 from solomix.mixing.writer import MixtureSet
 from solomix.tables.user_tables import read_user_table
 
 AUDIOSEP_LIST = "esc50_eval.csv"
-ACTIVE_RMS = 1e-8  # FUSS's bound for a stem that sounds
+EXPORT_LIST = "clips.csv"
+MIXTURE_FOLDERS = ("mix_clean", "mix_both", "mix_single", "mix")  # LibriMix's, WHAM!'s and WSJ0-2mix's
+MAX_REFERENCES = 32
+MANIFEST_COLUMNS = {
+    "mixture": ("mix", "mixture_path", "mix_path", "noisy", "noisy_path"),
+    "query": ("caption", "text", "prompt"),
+    "label": ("class", "category"),
+    **{
+        f"reference_{number}": (f"source_{number}", f"source_{number}_path", f"s{number}")
+        for number in range(1, MAX_REFERENCES + 1)
+    },
+}
+MANIFEST_COLUMNS["reference_1"] += ("reference", "reference_path", "target", "target_path", "source", "clean")
 
 
-class Case(NamedTuple):
-    mixture: str  # paths are from the benchmark's folder
-    stems: list[str]  # the base first
-    recordings: list[str]
-    label: str | None = None
-    query: str | None = None
-    query_is_absent: bool = False
-    level_db: float | None = None  # of the loudest other sound, as it was mixed
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    folder: Path
-    cases: list[Case]
-    rate_hz: int
-    lists_only_the_base: bool = False
-
-    def audio(self, case: Case) -> tuple[np.ndarray, np.ndarray]:
-        """The mixture, and the stems that sound."""
-        mixture, *stems = (
-            read_audio(self.folder / name, self.rate_hz) for name in (case.mixture, *case.stems)
-        )
-        if any(len(stem) != len(mixture) for stem in stems):
-            raise SolomixError(
-                f"{self.folder / case.mixture} and its stems differ in length. Make the set again."
-            )
-        if self.lists_only_the_base:
-            stems.append(mixture - stems[0])
-        sounds = [stem @ stem > ACTIVE_RMS**2 * len(mixture) for stem in stems]
-        if not sounds[0]:
-            raise SolomixError(
-                f"{self.folder / case.stems[0]} is silent, so nothing can be scored against it. "
-                "Restore it, or take its mixture out of the set."
-            )
-        return mixture, np.stack(list(compress(stems, sounds)))
-
-
-def open_benchmark(folder: Path, split: str | None = None) -> Benchmark:
-    if not folder.is_dir():
-        raise SolomixError(f"{folder} is not a folder. Give --mixtures the folder that `solomix mix` wrote.")
-    if layout_at(folder) is FUSS:
-        return _checked(folder, _fuss_cases(folder, split or "eval"))
+def open_benchmark(place: Path, split: str | None = None) -> Benchmark:
+    if not place.exists():
+        raise SolomixError(f"{place} does not exist. Give --mixtures the folder that `solomix mix` wrote.")
+    if place.is_dir() and layout_at(place) is FUSS:
+        return _checked(place, _fuss_cases(place, split or "eval"))
+    if (place / EXPORT_LIST).is_file() and (cases := _exported_cases(place, split)):
+        return _checked(place, cases)
     if split:
-        raise SolomixError(f"{folder} is not FUSS, so it has no splits. Leave out --split.")
-    if (folder / MIXTURES_FILE).exists():
-        return _checked(folder, _solomix_cases(folder))
-    if (folder / AUDIOSEP_LIST).exists():
-        return _checked(folder, _audiosep_cases(folder), lists_only_the_base=True)
+        raise SolomixError(f"{place} is not FUSS or an export, so it has no splits. Leave out --split.")
+    if (place / MIXTURES_FILE).exists():
+        return _checked(place, _solomix_cases(place))
+    if place.is_file():
+        return _checked(place.parent, _manifest_cases(place), lists_every_stem=False)
+    if (place / AUDIOSEP_LIST).exists():
+        return _checked(place, _audiosep_cases(place), lists_every_stem=False)
+    if mixtures := _librimix_mixtures(place):
+        return _checked(mixtures.parent, _librimix_cases(mixtures), lists_every_stem=False)
     raise SolomixError(
-        f"{folder} holds no {MIXTURES_FILE} or {AUDIOSEP_LIST}, and is not FUSS or ESC-50. "
-        "Make mixtures with `solomix mix`."
+        f"{place} is not a mixture set, an export of one, FUSS, ESC-50 or a split of LibriMix. Make mixtures "
+        "with `solomix mix`, or give a table with the columns mixture, reference and query."
     )
 
 
-def _checked(folder: Path, cases: list[Case], lists_only_the_base: bool = False) -> Benchmark:
+def _checked(folder: Path, cases: list[Case], lists_every_stem: bool = True) -> Benchmark:
     if not cases:
         raise SolomixError(f"{folder} lists no mixtures. Finish making it, or give another folder.")
     names = (name for case in cases for name in (case.mixture, *case.stems))
@@ -87,7 +66,7 @@ def _checked(folder: Path, cases: list[Case], lists_only_the_base: bool = False)
         raise SolomixError(f"{folder} lacks {some_of(missing)}. Make or unpack the set again.")
     if bare := [case.mixture for case in cases if not case.stems]:
         raise SolomixError(f"{folder} lists no stems for {some_of(bare)}. Make or unpack the set again.")
-    return Benchmark(folder, cases, file_rate_hz(folder / cases[0].mixture), lists_only_the_base)
+    return Benchmark(folder, cases, file_rate_hz(folder / cases[0].mixture), lists_every_stem)
 
 
 def _solomix_cases(folder: Path) -> list[Case]:
@@ -100,9 +79,88 @@ def _solomix_cases(folder: Path) -> list[Case]:
             row["query"],
             row["query_is_absent"],
             max(row["level_db"][1:], default=None),
+            row["distances"][-1] == "background",
         )
         for row in MixtureSet.open(folder).table.drop("recipe", "activity_s").iter_rows(named=True)
     ]
+
+
+def _exported_cases(folder: Path, split: str | None) -> list[Case]:
+    """An export lists each mixture and then its stems. An export of clips has no mixtures."""
+    rows = read_user_table(folder / EXPORT_LIST, {}, [])
+    if not {"role", "split"} <= set(rows.columns):
+        return []
+    splits = rows["split"].unique(maintain_order=True).to_list()
+    if split not in splits and (split or len(splits) > 1):
+        raise SolomixError(f"{folder} has the splits {some_of(splits)}. Choose one of them with --split.")
+    cases = []
+    for _, part in rows.filter(split=split or splits[0]).group_by(
+        (pl.col("role") == "mixture").cum_sum().alias("number"), maintain_order=True
+    ):
+        mixture, *stems = part.to_dicts()
+        if mixture["role"] == "mixture" and stems:
+            cases.append(
+                Case(
+                    mixture["path"],
+                    [stem["path"] for stem in stems],
+                    [stem["recording"] for stem in stems],
+                    stems[0].get("label"),
+                    mixture.get("query", stems[0].get("caption_1")),
+                    mixture.get("query_is_absent") == "true",
+                    has_background=stems[-1].get("distance") == "background",
+                )
+            )
+    return cases
+
+
+def _manifest_cases(path: Path) -> list[Case]:
+    """A row has a mixture, its references with the one that the query asks for first, and that query."""
+    rows = read_user_table(path, MANIFEST_COLUMNS, ["mixture", "reference_1"])
+    rows = rows.select(
+        pl.col(name).cast(pl.String).str.strip_chars() for name in MANIFEST_COLUMNS if name in rows
+    )
+    references = [name for name in rows.columns if name.startswith("reference_")]
+    cases = []
+    for number, row in enumerate(rows.iter_rows(named=True), 1):
+        if not (row["mixture"] and row["reference_1"]):
+            raise SolomixError(
+                f"{path}, data row {number}: the mixture or its reference is empty. Fill it in."
+            )
+        mixture, *stems = (row[name].replace("\\", "/") for name in ("mixture", *references) if row[name])
+        recordings = [OWN_RECORDING + stem for stem in stems]
+        cases.append(Case(mixture, stems, recordings, row.get("label") or row.get("query"), row.get("query")))
+    return cases
+
+
+def _librimix_mixtures(folder: Path) -> Path | None:
+    """The folder of mixtures, given that or the split that holds it beside s1."""
+    if folder.name in MIXTURE_FOLDERS and (folder.parent / "s1").is_dir():
+        return folder
+    kinds = [
+        folder / name for name in MIXTURE_FOLDERS if (folder / name).is_dir() and (folder / "s1").is_dir()
+    ]
+    if len(kinds) > 1:
+        raise SolomixError(
+            f"{folder} has several kinds of mixture. Give one of {some_of(list(map(str, kinds)))}."
+        )
+    return kinds[0] if kinds else None
+
+
+def _librimix_cases(mixtures: Path) -> list[Case]:
+    """A mixture is named after its utterances, joined by "_". mix_single has the first talker alone."""
+    talkers = [
+        f"s{number}" for number in range(1, MAX_REFERENCES + 1) if (mixtures.parent / f"s{number}").is_dir()
+    ]
+    mixed = talkers[:1] if mixtures.name == "mix_single" else talkers
+    cases = []
+    for file in sorted(mixtures.glob("[!.]*.wav")):
+        stems = [f"{talker}/{file.name}" for talker in mixed]
+        utterances = file.stem.split("_")
+        recordings = (
+            utterances if len(utterances) == len(talkers) else [OWN_RECORDING + stem for stem in stems]
+        )
+        cases.append(Case(f"{mixtures.name}/{file.name}", stems, recordings[: len(stems)]))
+    return cases
 
 
 def _fuss_cases(folder: Path, split: str) -> list[Case]:

@@ -1,63 +1,77 @@
 """A separator's record of the recordings that it trained on, which tells when it is scored on them."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
+from solomix.corpus.fingerprints import MISSING, file_fingerprints
 from solomix.corpus.readers.files import real_paths
 from solomix.corpus.readers.rows import OWN_RECORDING
 from solomix.corpus.splits import HAS_NO_ORIGIN
 from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError
-from solomix.evaluation.test_sets import Benchmark
-from solomix.messages import log
+from solomix.evaluation.benchmark import Benchmark
 from solomix.mixing.mixer import read_clips
 from solomix.mixing.writer import MixtureSet
-from solomix.models.separator.folder import HEARD_FILE
+from solomix.models.separator.folder import TRAINING_RECORD_FILE
 from solomix.tables.versioned import TableFormat
 
-HEARD = TableFormat("heard recordings", 1)
+TRAINING_RECORD = TableFormat("heard recordings", 1)  # the name that is stored in the files
 
 
-def write_heard(model: Path, clips: pl.DataFrame) -> None:
-    """As in `shared_clips`, a clip is known by its recording and by its file. Digests keep paths private."""
-    origins = {*clips.filter(~HAS_NO_ORIGIN)["recording"], *_files(clips)}
-    HEARD.write(model / HEARD_FILE, pl.DataFrame({"digest": sorted(_digests(origins))}, {"digest": pl.Int64}))
+def write_training_record(model: Path, clips: pl.DataFrame) -> None:
+    """A clip is known by its recording, and by its file's path and content. Digests keep paths private."""
+    files = (name for names in _file_names(clips["path"].to_list()) for name in names)
+    digests = sorted(_digests({*clips.filter(~HAS_NO_ORIGIN)["recording"], *files}))
+    table = pl.DataFrame({"digest": digests}, {"digest": pl.Int64})
+    TRAINING_RECORD.write(model / TRAINING_RECORD_FILE, table, {"has_fingerprints": True})
 
 
-def count_heard_mixtures(model: Path, benchmark: Benchmark) -> int | None:
-    """How many hold a recording that the model has heard. None for a model with no record."""
-    if not (model / HEARD_FILE).is_file():
-        return None
-    heard = set(HEARD.read(model / HEARD_FILE)["digest"])
-    origins = [list(case.recordings) for case in benchmark.cases]
-    # A name like file:dog/1.wav means nothing outside its corpus, so those go by their paths.
-    is_unnamed = any(name.startswith(OWN_RECORDING) for names in origins for name in names)
-    if is_unnamed and (benchmark.folder / MIXTURES_FILE).exists():
-        for names, files in zip(origins, _files_of_mixtures(MixtureSet.open(benchmark.folder)), strict=False):
-            names += files
-    return sum(not heard.isdisjoint(_digests(names)) for names in origins)
+def count_leaks(model: Path, benchmark: Benchmark) -> dict[str, int]:
+    """How many mixtures hold a recording that the model trained on, and for how many that is unknown."""
+    if not (path := model / TRAINING_RECORD_FILE).is_file():
+        return {}
+    trained_on = set(TRAINING_RECORD.read(path)["digest"])
+    # Without fingerprints, a file under another path may still be one that was trained on.
+    knows_content = TRAINING_RECORD.settings(path).get("has_fingerprints", False)
+    leaked = unchecked = 0
+    for case, files in zip(benchmark.cases, _files_of_stems(benchmark), strict=True):
+        if not trained_on.isdisjoint(_digests(chain(case.recordings, *files))):
+            leaked += 1
+        elif any(name.startswith(OWN_RECORDING) for name in case.recordings):
+            unchecked += not (knows_content and all(files))
+    return {"leaked_mixtures": leaked, "unchecked_mixtures": unchecked}
 
 
-def _files_of_mixtures(mixtures: MixtureSet) -> list[list[str]]:
+def _files_of_stems(benchmark: Benchmark) -> list[list[list[str]]]:
+    """For each stem of each mixture, the names of the file that it was cut from. A lost file has none."""
+    if (benchmark.folder / MIXTURES_FILE).exists():
+        mixtures = MixtureSet.open(benchmark.folder)
+        stems, paths = mixtures.table["clip_ids"].to_list(), _paths_by_clip(mixtures)
+    else:
+        stems = [case.stems for case in benchmark.cases]
+        paths = {stem: str(benchmark.folder / stem) for each in stems for stem in each}
+    names = dict(zip(paths, _file_names(list(paths.values())), strict=True))
+    return [[names.get(stem, []) for stem in each] for each in stems]
+
+
+def _paths_by_clip(mixtures: MixtureSet) -> dict[str, str]:
     settings = mixtures.settings
     try:
         clips = read_clips(settings["sources"], settings.get("background") or [], settings.get("split"))
-    except SolomixError as error:
-        log.info(f"It is not known whether the model trained on the clips of {mixtures.folder}: {error}")
-        return []
-    file_by_id = dict(zip(clips["clip_id"], _files(clips), strict=True))
-    return [
-        [file_by_id[clip_id] for clip_id in clip_ids if clip_id in file_by_id]
-        for clip_ids in mixtures.table["clip_ids"].to_list()
-    ]
+    except SolomixError:  # the sources have moved
+        return {}
+    used = clips.filter(pl.col("clip_id").is_in(mixtures.table["clip_ids"].explode().implode()))
+    return dict(used.select("clip_id", "path").iter_rows())
 
 
-def _files(clips: pl.DataFrame) -> list[str]:
-    paths = clips["path"].to_list()
-    return [real or path for real, path in zip(real_paths(paths), paths, strict=True)]
+def _file_names(paths: Sequence[str]) -> list[list[str]]:
+    """Each file's real path and its fingerprint."""
+    found = zip(paths, real_paths(list(paths)), file_fingerprints(paths), strict=True)
+    return [[] if content == MISSING else [real or path, content] for path, real, content in found]
 
 
 def _digests(origins: Iterable[str]) -> set[int]:

@@ -14,7 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from solomix.corpus.sources import as_sources
 from solomix.errors import SolomixError
-from solomix.evaluation.training_record import write_heard
+from solomix.evaluation.training_record import write_training_record
 from solomix.io.atomic import remove_drafts
 from solomix.io.folders import exclusive
 from solomix.judges.choose import load_judge
@@ -91,7 +91,7 @@ def train_separator(
         if world.is_main_process:
             with torch.inference_mode():
                 score = task.validate(best.to(training_device()))["score"]
-            write_heard(out, clips)
+            write_training_record(out, clips)
             queries = query_facts(data.training.clips.filter(is_background=False)) if encoder else {}
             card = _card(best, arguments, config, encoder, score) | settings | queries
             card["validation_clips"] = len(data.validation.clips)

@@ -31,7 +31,7 @@ class ResumableTable:
                 if self.format.matches(part):
                     raise
                 part.unlink()  # it is damaged, so its work is done again
-        return pl.concat([pl.DataFrame(schema=self.schema), *tables], rechunk=False)
+        return pl.concat([pl.DataFrame(schema=self.schema), *tables], how="diagonal", rechunk=False)
 
     def extend(self, results: Iterable[pl.DataFrame]) -> None:
         """Save each result as it comes. If one cannot be saved, the workers that make the rest are ended."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 CARD_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "separator.json", "separator.safetensors", "checkpoint.safetensors"
 FILES = (CARD_FILE, WEIGHTS_FILE, CHECKPOINT_FILE)
-HEARD_FILE, LOGS_FOLDER = "heard.parquet", "logs"
+TRAINING_RECORD_FILE, LOGS_FOLDER = "heard.parquet", "logs"
 
 
 def is_unfinished(folder: Path) -> bool:
