@@ -25,10 +25,6 @@ STEP_16_BIT = np.float32(2**-15)
 SEEK_PAST_S = 30.0
 WARM_UP_S = 1.0  # a codec's first frames after a jump are wrong
 
-# glibc gives large blocks back to the system, and the next clip then takes a fault for every page. It stops
-# once it has freed a larger block of under 32 MB, such as this untouched one. See mallopt(3).
-bytes(30_000_000)
-
 Block = tuple[np.ndarray, int]  # (frames, channels), and their rate in Hz
 
 
