@@ -102,14 +102,14 @@ class Scores:
         if leaked := self.settings.get("leaked_mixtures"):
             notes.append(
                 f"These scores may be too high: {leaked:,} of the {counted(self.table.height, 'mixture')} "
-                f"{noun(leaked, 'holds', 'hold')} a recording that the model trained on. Mix a held-out split "
-                "instead, such as one from `solomix split`."
+                f"{noun(leaked, 'holds', 'hold')} a recording that the model trained on. Mix a held-out "
+                "split instead, such as one from `solomix split`."
             )
         if unchecked := self.settings.get("unchecked_mixtures"):
             notes.append(
                 f"It is unknown whether the model trained on the clips of {counted(unchecked, 'mixture')}: "
-                "they name no recording, and their files have moved or the model has no fingerprints of its "
-                "own. Check the two corpora with `solomix overlap`."
+                "they name no recording, and their files have moved or the model has no fingerprints of "
+                "its own. Check the two corpora with `solomix overlap`."
             )
         if (delays_ms := self.table["delay_ms"].filter(self.table["delay_ms"] != 0)).len():
             usual_ms = delays_ms.sort()[len(delays_ms) // 2]
