@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from solomix.cli import (
+    cache,
     compare,
     curate,
     demo,
@@ -42,6 +43,7 @@ COMMANDS = (
     (listen.items, RESTARTS, "Draw the items of a listening test."),
     (listen.listen, RESUMES, "Hold a blind listening test between two systems."),
     (listen.votes, RESTARTS, "Count a listening test's votes."),
+    (cache.cache, RESTARTS, "List what the cache holds, or prune it."),
 )
 
 app = typer.Typer(

@@ -1,15 +1,17 @@
-"""Every clip decoded once, at one rate, into memory-mapped files that all workers share.
+"""Every clip decoded once, at one rate, into memory-mapped files that all workers and all corpora share.
 
-The files only grow, and an index says which clips are complete. So a build resumes, a changed clip costs
-one decode, and a program that is reading never sees its samples change.
+Clips are found by fingerprint, so a corpus that is renamed, copied, curated or split adds nothing. The files
+only grow, and an index says which clips are complete. So a build resumes, a changed clip costs one decode,
+and a program that is reading never sees its samples change.
 """
 
-import contextlib
-import hashlib
+import json
 import os
 import shutil
+import sqlite3
 import uuid
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,21 +21,23 @@ import numpy as np
 import polars as pl
 
 from solomix.audio import levels
-from solomix.audio.decode import DecodeError, read_audio
-from solomix.corpus.batches import ClipFile, map_files, read_ahead
-from solomix.corpus.fingerprints import fingerprinted
+from solomix.audio.decode import DecodeError, file_rate_hz
+from solomix.corpus.bank_files import ARRAYS, SILENT, add_clips, block_bytes
+from solomix.corpus.bank_files import FULL_SCALE as FULL_SCALE
+from solomix.corpus.batches import map_files
+from solomix.corpus.fingerprints import MISSING, fingerprinted
 from solomix.engine.choose import Engine, LocalEngine
 from solomix.errors import SolomixError
-from solomix.io.folders import cache_folder
-from solomix.io.locations import full_location
+from solomix.io.atomic import atomic_path
+from solomix.io.folders import Hold, cache_root
 from solomix.messages import counted, log
-from solomix.tables.resumable import ResumableTable
+from solomix.tables.database import Database, DatabaseFormat
 from solomix.tables.versioned import TableFormat
 
-INDEX = TableFormat("bank index", 1)
+INDEX_FILE = "index.sqlite"
 INDEX_SCHEMA = pl.Schema(
     {
-        "stamp": pl.String,
+        "fingerprint": pl.String,
         "first_block": pl.Int64,
         "num_blocks": pl.Int64,  # from the first block that sounds to the last
         "lead_samples": pl.Int64,  # the silence left out before them
@@ -41,10 +45,13 @@ INDEX_SCHEMA = pl.Schema(
         "problem": pl.String,
     }
 )
-ARRAYS = {"samples": np.int16, "powers": np.float32, "peaks": np.float32, "active": np.bool_}
+INDEX = DatabaseFormat(
+    "bank index",
+    1,
+    [f"CREATE TABLE clips ({', '.join(INDEX_SCHEMA)}, PRIMARY KEY (fingerprint)) WITHOUT ROWID"],
+)
+ROWS_AT_ONCE = 20_000
 QUIET_WAIT_S = 5
-FULL_SCALE = 32767
-MAX_OFFSET_SHARE = 0.005  # of a clip's power: 0.02 dB
 
 
 class Bank:
@@ -60,6 +67,7 @@ class Bank:
         self.rate_hz = rate_hz
         self.block_samples = levels.block_samples(rate_hz)
         self.clip_ids: list[str] = clips["clip_id"].to_list()
+        self.fingerprints: list[str] = clips["fingerprint"].to_list()
         self.rows = {clip_id: row for row, clip_id in enumerate(self.clip_ids)}
         self.first_blocks: list[int] = clips["first_block"].to_list()
         self.num_blocks: list[int] = clips["num_blocks"].to_list()
@@ -68,12 +76,13 @@ class Bank:
         self._map()
 
     def _map(self) -> None:
+        self._hold = Hold(self.folder.parent, self.folder.parents[2])
         for name, dtype in ARRAYS.items():
             # A plain array slices several times faster than a memmap.
             setattr(self, name, np.asarray(np.memmap(self.folder / name, dtype, "r")))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ARRAYS}
+        return {name: value for name, value in vars(self).items() if name not in (*ARRAYS, "_hold")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -93,33 +102,68 @@ class Bank:
 def open_bank(
     clips: pl.DataFrame, sources: Sequence[str | Path], rate_hz: int, workers: int | Engine | None = None
 ) -> tuple[Bank, pl.DataFrame]:
-    """Bring the bank of `sources` up to date. Returns it with the usable clips, and names the others."""
-    identity = repr([sorted(full_location(source) for source in sources), rate_hz, INDEX.version])
-    home = cache_folder("banks") / hashlib.sha256(identity.encode()).hexdigest()[:16]
-    home.mkdir(exist_ok=True)
-    files = fingerprinted(clips).with_columns(stamp=pl.col("fingerprint") + pl.col("path"))
-    with _in_turn(home):
-        folder, index = _current(home, rate_hz)
-        stored = _index(folder)
-        # A file that would not decode may since have been made readable.
-        index = index.filter(pl.col("problem").is_null() | (pl.col("problem") == "is silent"))
-        missing = files.join(index, on="stamp", how="anti").unique("stamp", maintain_order=True)
-        if missing.height:
-            engine = workers if isinstance(workers, Engine) else LocalEngine(workers)
-            stored.extend(_appended(folder, index, missing, rate_hz, engine))
-        if stored.parts.exists():
-            index = stored.read().unique("stamp", keep="last", maintain_order=True)
-            stored.replace(index)
-        found = files.join(index, on="stamp", maintain_order="left")
-        usable = found["problem"].is_null()
-        _report(found.filter(~usable), found.height, home / "left-out.parquet")
-        return Bank(folder, rate_hz, found.filter(usable)), clips.filter(usable)
+    """Decode the clips that the bank lacks. Returns it with the usable clips, and names the others."""
+    files, home = fingerprinted(clips), cache_root() / "banks" / f"{rate_hz}hz"
+    _hold = Hold(home, cache_root())
+    is_missing = files["fingerprint"].str.starts_with(MISSING)
+    wanted = files.filter(~is_missing).unique("fingerprint", maintain_order=True)
+    try:
+        folder = _intact_folder(home, rate_hz) or _new_folder(home, rate_hz)
+        known = _completed(folder, wanted, rate_hz, workers)
+    except OSError as error:
+        raise SolomixError(
+            f"Clips cannot be decoded into the cache {home}: {error.strerror}. Make room with "
+            "`solomix cache --prune`, or set SOLOMIX_CACHE to a folder that can be written."
+        ) from error
+    found = files.join(known, "fingerprint", "left", maintain_order="left")
+    reasons = pl.Series([_why_unreadable(path) for path in files["path"].filter(is_missing)], dtype=pl.String)
+    found = found.with_columns(found["problem"].scatter(is_missing.arg_true(), reasons))
+    usable = found["problem"].is_null()
+    _report(found.filter(~usable), found.height, home / f"left-out-{_digest(files)}.parquet")
+    return Bank(folder, rate_hz, found.filter(usable)), clips.filter(usable)
 
 
-@contextlib.contextmanager
-def _in_turn(home: Path) -> Iterator[None]:
-    """Other commands and ranks wait here for the first to build the bank."""
-    lock = filelock.FileLock(home / ".lock")
+def _completed(folder: Path, files: pl.DataFrame, rate_hz: int, workers: int | Engine | None) -> pl.DataFrame:
+    """The index's rows for `files`, after decoding those that it lacks."""
+
+    def lacking(known: pl.DataFrame) -> pl.DataFrame:
+        if is_writable:  # a file that would not decode may do so with a newer decoder, or on a second try
+            known = known.filter(pl.col("problem").fill_null(SILENT) == SILENT)
+        return files.join(known, "fingerprint", "anti", maintain_order="left")
+
+    if is_writable := os.access(folder, os.W_OK):
+        (folder / ".used").touch()  # for pruning by age
+    with Database(folder / INDEX_FILE, INDEX) as index:
+        if lacking(known := _looked_up(index, files)).is_empty():
+            return known
+        with _in_turn(folder / f".build-{_digest(files)[:2]}"):
+            if (new := lacking(_looked_up(index, files))).height:
+                engine = workers if isinstance(workers, Engine) else LocalEngine(workers)
+                work = partial(add_clips, folder=folder, rate_hz=rate_hz)
+                with closing(map_files(engine, work, new, "Decoding", threads=True)) as batches:
+                    for rows in batches:
+                        with index.transaction() as sql:
+                            sql.executemany("REPLACE INTO clips VALUES (?, ?, ?, ?, ?, ?)", rows)
+        return _looked_up(index, files)
+
+
+def _looked_up(index: Database, files: pl.DataFrame) -> pl.DataFrame:
+    query = "SELECT * FROM clips WHERE fingerprint IN (SELECT value FROM json_each(?))"
+    parts = [
+        pl.DataFrame(index.rows(query, json.dumps(part["fingerprint"].to_list())), INDEX_SCHEMA)
+        for part in files.iter_slices(ROWS_AT_ONCE)
+    ]
+    return pl.concat([INDEX_SCHEMA.to_frame(), *parts])
+
+
+def _digest(files: pl.DataFrame) -> str:
+    return f"{files['fingerprint'].hash().bitwise_xor() or 0:016x}"
+
+
+@contextmanager
+def _in_turn(lock_file: Path) -> Iterator[None]:
+    """Other ranks, and other commands that want the same clips, wait here for the first to decode them."""
+    lock = filelock.FileLock(lock_file)
     try:
         held = lock.acquire(timeout=QUIET_WAIT_S)
     except filelock.Timeout:
@@ -129,89 +173,44 @@ def _in_turn(home: Path) -> Iterator[None]:
         yield
 
 
-def _index(folder: Path) -> ResumableTable:
-    return ResumableTable(folder / "index.parquet", INDEX, INDEX_SCHEMA)
+def _intact_folder(home: Path, rate_hz: int) -> Path | None:
+    """None if there is no bank, or if it is damaged or has less audio than its index says."""
+    for folder in home.glob("[!.]*/"):
+        try:
+            with Database(folder / INDEX_FILE, INDEX) as index:
+                end_block = index.rows("SELECT max(first_block + num_blocks) AS at FROM clips")[0]["at"] or 0
+            if all(
+                (folder / name).stat().st_size >= end_block * block_bytes(name, rate_hz) for name in ARRAYS
+            ):
+                return folder
+        except (SolomixError, FileNotFoundError) as error:
+            if isinstance(error.__cause__, sqlite3.OperationalError):  # busy or unreadable, but not damaged
+                raise
+    return None
 
 
-def _current(home: Path, rate_hz: int) -> tuple[Path, pl.DataFrame]:
-    """A bank that is damaged, or has less audio than its index says, is started again."""
-    for folder in home.glob("*/"):
-        with contextlib.suppress(SolomixError, FileNotFoundError):
-            index = _index(folder).read()
-            held = min((folder / name).stat().st_size // _block_bytes(name, rate_hz) for name in ARRAYS)
-            if held >= _end_block(index):
-                return folder, index
-        shutil.rmtree(folder)
-    return home / uuid.uuid4().hex, pl.DataFrame(schema=INDEX_SCHEMA)
+def _new_folder(home: Path, rate_hz: int) -> Path:
+    """Its name is new, so that a worker of an older job can never read it at the old bank's positions."""
+    home.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(home / ".create"):
+        if folder := _intact_folder(home, rate_hz):  # another process came first
+            return folder
+        for damaged in home.glob("*/"):
+            shutil.rmtree(damaged)
+        with atomic_path(folder := home / uuid.uuid4().hex) as draft:
+            draft.mkdir()
+            Database(draft / INDEX_FILE, INDEX).close()
+            for name in ARRAYS:
+                (draft / name).touch()
+    return folder
 
 
-def _end_block(index: pl.DataFrame) -> int:
-    return index.select((pl.col("first_block") + pl.col("num_blocks")).max()).item() or 0
-
-
-def _block_bytes(name: str, rate_hz: int) -> int:
-    return np.dtype(ARRAYS[name]).itemsize * (levels.block_samples(rate_hz) if name == "samples" else 1)
-
-
-def _appended(
-    folder: Path, index: pl.DataFrame, clips: pl.DataFrame, rate_hz: int, engine: Engine
-) -> Generator[pl.DataFrame]:
-    """Add `clips` to the files. Yields their rows of the index, once their audio is on the disk."""
-    folder.mkdir(exist_ok=True)
-    end_block = _end_block(index)
-    with contextlib.ExitStack() as stack:
-        files = {name: stack.enter_context((folder / name).open("ab")) for name in ARRAYS}
-        for name, file in files.items():  # drop what a killed build wrote past its index
-            file.truncate(end_block * _block_bytes(name, rate_hz))
-        work = partial(_pack_batch, rate_hz=rate_hz)
-        decoded = map_files(engine, work, clips, "Decoding", threads=True)
-        for batch in stack.enter_context(contextlib.closing(decoded)):
-            rows = []
-            for stamp, arrays, *facts in batch:
-                for name, array in arrays.items():
-                    files[name].write(array)
-                num_blocks = len(arrays.get("powers", ()))
-                rows.append((stamp, end_block, num_blocks, *facts))
-                end_block += num_blocks
-            for file in files.values():
-                file.flush()
-                os.fsync(file.fileno())
-            yield pl.DataFrame(rows, INDEX_SCHEMA, orient="row")
-
-
-def _pack_batch(batch: Sequence[ClipFile], rate_hz: int) -> list[tuple[Any, ...]]:
-    read_ahead(batch)
-    return [(stamp, *_pack(path, start_s, end_s, rate_hz)) for stamp, path, start_s, end_s in batch]
-
-
-def _pack(
-    path: str, start_s: float | None, end_s: float | None, rate_hz: int
-) -> tuple[dict[str, np.ndarray], int, float, str | None]:
+def _why_unreadable(path: str) -> str:
     try:
-        audio = read_audio(path, rate_hz, start_s, end_s)
+        file_rate_hz(path)
     except DecodeError as error:
-        return {}, 0, 0.0, error.reason
-    if levels.is_silent(audio):
-        return {}, 0, 0.0, "is silent"
-    # A constant offset would count as level without being heard. A lopsided wave has only one of these two.
-    mean = audio.mean()
-    if min(abs(mean), abs(levels.resting_level(audio))) ** 2 * len(audio) > MAX_OFFSET_SHARE * (
-        audio @ audio
-    ):
-        audio -= mean
-    size, scale = levels.block_samples(rate_hz), levels.peak(audio) / FULL_SCALE
-    audio /= np.float32(scale)  # in place, since a recording may last hours
-    blocks = levels.as_blocks(np.rint(audio, out=audio), size)
-    powers = levels.block_powers(blocks.ravel(), size)
-    span = levels.sounding_span(audio)
-    kept = slice(span.start // size, -(-span.stop // size))
-    arrays = {
-        "samples": blocks[kept].astype(np.int16),
-        "powers": powers[kept],
-        "peaks": np.abs(blocks[kept]).max(axis=1),
-        "active": levels.active_blocks(powers[kept]),
-    }
-    return arrays, kept.start * size, scale, None
+        return error.reason
+    return "appeared while the command ran; run it again"
 
 
 def _report(problems: pl.DataFrame, total: int, listing: Path) -> None:
@@ -223,6 +222,7 @@ def _report(problems: pl.DataFrame, total: int, listing: Path) -> None:
             f"There is no sound in the {counted(total, 'clip')}. Give a source with audible clips.{lines}"
         )
     if problems.height > 5:
-        TableFormat("left-out clips", 1).write(listing, problems.select("clip_id", "path", "problem"))
-        lines += f"\n  All are listed in {listing}"
+        with suppress(OSError):  # the cache may be read-only
+            TableFormat("left-out clips", 1).write(listing, problems.select("clip_id", "path", "problem"))
+            lines += f"\n  All are listed in {listing}"
     log.warning(f"{problems.height:,} of {total:,} clips cannot be used and are left out:{lines}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.fingerprints import size_in
+from solomix.corpus.fingerprints import file_fingerprints, size_in
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, Result
 from solomix.errors import SolomixError
@@ -59,7 +59,9 @@ class FileBatches(Sequence[list[ClipFile]]):
         key = "stamp" if "stamp" in files.columns else "fingerprint"
         self.files = files.select(key, "path", "start_s", "end_s")
         overhead_bytes = OVERHEAD_BYTES // (4 if files.height >= MANY_CLIPS else 1)
-        cost_bytes = files[key].str.extract(r"^(\d+)").cast(pl.Int64) + overhead_bytes
+        size_bytes = pl.col(key).str.extract(r"^(\d+)").cast(pl.Int64)
+        # The stretches of one file share its size.
+        cost_bytes = files.select(size_bytes // pl.len().over("path") + overhead_bytes).to_series()
         if most_clips:
             cost_bytes = cost_bytes.clip(BATCH_BYTES // most_clips)
         batch_bytes = max(BATCH_BYTES, int(cost_bytes.sum()) // MAX_BATCHES)
@@ -85,6 +87,14 @@ def read_ahead(batch: Sequence[ClipFile]) -> None:
                     os.posix_fadvise(file, 0, READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
                 finally:
                     os.close(file)
+
+
+def check_unchanged(batch: Sequence[ClipFile]) -> None:
+    """Call after decoding, so that a cache never keeps new audio under the old audio's fingerprint."""
+    local = [(fingerprint, path) for fingerprint, path, _, _ in batch if is_local_file(path)]
+    for (fingerprint, path), now in zip(local, file_fingerprints([path for _, path in local]), strict=True):
+        if not fingerprint.startswith(now):
+            raise SolomixError(f"{path} changed while it was being read. Run the command again.")
 
 
 def check_node_sees(batch: Sequence[ClipFile]) -> None:

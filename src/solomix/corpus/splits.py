@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
@@ -18,10 +19,23 @@ TRAINING_SPLITS = ("train", "training", "development")
 VALIDATION_SPLITS = ("validation", "val", "valid", "dev")
 TEST_SPLITS = ("test", "testing", "eval", "evaluate", "evaluation")
 HELD_OUT_SPLITS = VALIDATION_SPLITS + TEST_SPLITS
+ROLE_WORDS = {
+    "train": {*TRAINING_SPLITS, "trainset", "trainval", "fit", "tr"},
+    "held out": {*HELD_OUT_SPLITS, "holdout", "heldout", "hold", "held", "unseen", "testset", "cv", "tt"},
+}
 
 # Unrelated folders may each hold a "dog/1.wav", so a file that is its own recording goes by its path.
 HAS_NO_ORIGIN = pl.col("recording").str.starts_with(OWN_RECORDING)
 ORIGIN = pl.when(HAS_NO_ORIGIN).then("path").otherwise("recording").alias("origin")
+
+
+def split_role(name: str) -> str | None:
+    """What a split such as "train-clean-100" is for: "train", "held out", or None if it does not say."""
+    words = re.findall("[a-z]+", name.lower())
+    if len(words) > 1 and words[0] in ("dev", "development"):  # DCASE's "dev-train" and "dev-test"
+        return split_role(" ".join(words[1:])) or split_role(words[0])
+    roles = [role for role, known in ROLE_WORDS.items() if known.intersection(words)]
+    return roles[0] if len(roles) == 1 else None
 
 
 def assign_splits(

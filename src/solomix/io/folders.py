@@ -2,8 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -27,11 +28,43 @@ def full_path(path: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
+class Hold:
+    """Keeps a part of the cache from being pruned until this object is freed or its process ends."""
+
+    def __init__(self, folder: Path, root: Path) -> None:
+        self._file = None
+        with suppress(OSError):  # a read-only cache has no lock to take, and some network disks have none
+            self._file = lock_path(folder, root).open("a+b")
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(self._file, fcntl.LOCK_SH)
+
+    def __del__(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+_holds: dict[Path, Hold] = {}
+
+
+def cache_root() -> Path:
+    return full_path(os.environ.get("SOLOMIX_CACHE") or platformdirs.user_cache_dir("solomix"))
+
+
 def cache_folder(name: str) -> Path:
-    """A folder for things that can be made again. SOLOMIX_CACHE moves it."""
-    folder = full_path(os.environ.get("SOLOMIX_CACHE") or platformdirs.user_cache_dir("solomix")) / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    """A folder for one of `io.cache.KINDS`, or below one. It is not pruned while this process lives."""
+    root = cache_root()
+    if (kind := root / name.partition("/")[0]) not in _holds:
+        _holds[kind] = Hold(kind, root)
+    (root / name).mkdir(parents=True, exist_ok=True)
+    return root / name
+
+
+def lock_path(folder: Path, root: Path) -> Path:
+    """Outside the folder, so that a process which waits out a pruning still locks the right file."""
+    (locks := root / ".locks").mkdir(parents=True, exist_ok=True)
+    return locks / "-".join(folder.relative_to(root).parts)
 
 
 def check_not_a_file(folder: Path) -> None:
