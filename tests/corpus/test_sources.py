@@ -5,22 +5,11 @@ import shutil
 
 import polars as pl
 import pytest
+from empty_files import make, rows
 
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import CLIP_SCHEMA, MIXTURES, RUN_CLIPS, RUN_SEGMENTS
 from solomix.errors import SolomixError
-
-
-def make(root, *empty_files, texts=None):
-    """Readers open no audio, so empty files stand in for it."""
-    for name, text in {**dict.fromkeys(empty_files, ""), **(texts or {})}.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return root
-
-
-def rows(source, *columns, **options):
-    return read_sources([source], **options).select(columns).rows()
 
 
 def make_run(folder, clips, verdicts, segments=()):
@@ -39,7 +28,7 @@ class TestPlainFolders:
         assert read_sources([tmp_path]).schema == CLIP_SCHEMA
         assert rows(tmp_path, "clip_id", "label", "labels", "recording") == [
             ("a/dog/1.WAV", "dog", ["dog"], "file:a/dog/1.WAV"),
-            ("door.slam.mp4", "door.slam", ["door.slam"], "file:door.slam.mp4"),
+            ("door.slam.mp4", "door slam", ["door slam"], "file:door.slam.mp4"),
             ("rain/12__ann__drip.flac", "rain", ["rain"], "freesound:12"),
         ]
 
@@ -53,16 +42,16 @@ class TestPlainFolders:
             ("rain/val/1.wav", "rain", "val"),
         ]
         assert rows(make(tmp_path, *(row[0] for row in expected)), "clip_id", "label", "split") == expected
-        assert rows(tmp_path / "rain", "label", "split") == [("1", "train"), ("1", "val")]
+        assert rows(tmp_path / "rain", "label", "split") == [("rain", "train"), ("rain", "val")]
 
     def test_sources_may_be_any_iterable(self, tmp_path):
         make(tmp_path, "a.wav", "b.wav")
         for sources in (iter(sorted(tmp_path.iterdir())), pl.Series([f"{tmp_path}/{n}.wav" for n in "ab"])):
-            assert read_sources(sources)["label"].to_list() == ["a", "b"]
+            assert read_sources(sources)["clip_id"].to_list() == ["a.wav", "2:b.wav"]
 
     def test_one_file_by_a_relative_path(self, tmp_path, monkeypatch):
         monkeypatch.chdir(make(tmp_path, "a.wav", "b.wav"))
-        assert rows("a.wav", "path", "label") == [(str(tmp_path / "a.wav"), "a")]
+        assert rows("a.wav", "path", "label") == [(str(tmp_path / "a.wav"), None)]
 
     def test_ids_and_order_survive_a_move_and_new_files(self, tmp_path):
         names = [f"{folder}/{number}.wav" for folder in "abc" for number in range(5)]
@@ -269,7 +258,7 @@ class TestLayouts:
         ]
 
     def test_any_other_meta_csv_is_not_tau(self, tmp_path):
-        assert rows(make(tmp_path, "a.wav", texts={"meta.csv": "x,y\n"}), "label") == [("a",)]
+        assert rows(make(tmp_path, "dog.wav", texts={"meta.csv": "x,y\n"}), "label") == [("dog",)]
 
     def test_fuss(self, tmp_path):
         files = [

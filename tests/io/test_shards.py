@@ -77,7 +77,7 @@ class TestTar:
         audio = [(f"{stem}.wav", wav) for stem in ("a", "b", "c", "d.1", "d.2", "e")]
         clips = read_sources(write_tar(tmp_path / "x-test-01.tar", [*audio, *sidecars.items()]))
         assert clips.select("label", "captions").rows() == [
-            *[("7", []), ("cat", ["x", "y"]), ("c", []), (None, ["first"]), ("d.2", []), ("owl", [])]
+            *[("7", []), ("cat", ["x", "y"]), (None, []), (None, ["first"]), ("d.2", []), ("owl", [])]
         ]
         assert set(clips["split"]) == {"test"}
         assert "metadata that is not used" in caplog.text and "'c.json'" in caplog.text
@@ -176,7 +176,7 @@ class TestTar:
         assert after["stamp"][:2].equals(before["stamp"])  # the same audio, at another place
         assert file_fingerprint(before["path"][1]) == "0|missing"
         assert after["stamp"][1].startswith(file_fingerprint(after["path"][1]))
-        with pytest.raises(DecodeError, match="its pack has changed"):
+        with pytest.raises(DecodeError, match="its shard has changed"):
             read_audio(before["path"][1], 8000)
 
 

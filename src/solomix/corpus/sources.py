@@ -21,7 +21,7 @@ from solomix.corpus.readers.files import (
 )
 from solomix.corpus.readers.folder import read_folder
 from solomix.corpus.readers.frames import SAVED_CLIPS, is_frame, read_frame, saved_frame
-from solomix.corpus.readers.manifest import read_manifest
+from solomix.corpus.readers.listed import read_listed
 from solomix.corpus.readers.parquet import holds_audio
 from solomix.corpus.readers.results import read_mixture_set, read_run
 from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table, as_prefix
@@ -33,7 +33,7 @@ from solomix.io.locations import Location, is_url, locate
 from solomix.io.members import is_parquet
 from solomix.io.remote import listings
 from solomix.messages import counted, log, some_of
-from solomix.tables.user_tables import TABLE_SUFFIXES
+from solomix.tables.user_tables import TABLE_SUFFIXES, table_suffix
 
 # A Run and a MixtureSet are PathLike: each stands for its folder. A pandas table serves as a Polars one.
 Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
@@ -120,7 +120,7 @@ def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
         return _read_shards(path.parent, [path.as_posix()])
     if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(path):
         return read_run(path.parent)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if table_suffix(path.name) not in TABLE_SUFFIXES:
         raise SolomixError(
             f"{path} is not named like audio, a .tar file or a manifest ({', '.join(TABLE_SUFFIXES)}). "
             "Save a workbook's sheet as 'CSV UTF-8'. Unpack another kind of archive, and give the folder."
@@ -132,7 +132,7 @@ def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
                 raise SolomixError(
                     f"{path} is part of {layout.name}. Give the folder {root}, and a --split if needed."
                 )
-    return as_clip_table(read_manifest(path), path.parent)
+    return read_listed(path)
 
 
 def _read_shards(root: Location, shards: list[str]) -> pl.DataFrame:

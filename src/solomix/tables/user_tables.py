@@ -1,8 +1,10 @@
 """Tables that people write and open themselves: CSV, TSV, JSON Lines and Parquet."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -11,12 +13,14 @@ import polars as pl
 
 from solomix.errors import SolomixError
 from solomix.io.atomic import atomic_path
+from solomix.io.urls import without_query
 
-JSON_LINES_SUFFIXES = (".jsonl", ".ndjson", ".json")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *JSON_LINES_SUFFIXES)
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", *JSON_SUFFIXES)
 DELIMITERS = ",\t;|"
 HEADER_SEARCH_LINES = 30
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # a zip archive, and Excel's older container
+GZIP_START = b"\x1f\x8b"
 TOTALS_WORDS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 # Text that a spreadsheet would compute. Apostrophes count, so that escaping can always be undone.
 FORMULA_START = r"'*\s*[=+\-@]"
@@ -45,36 +49,51 @@ def parse_user_table(
     `name` is a path or a URL. Its suffix gives the format, and messages quote it.
     Other columns are kept, and optional ones may be absent. Delimited cells stay text, null when empty.
     """
-    canonical = {_plain(spelling): key for key in columns for spelling in (key, *columns[key])}
-    suffix = Path(name).suffix.lower()
+    content, suffix = unzipped(content, name), table_suffix(name)
     if content.startswith(WORKBOOK_STARTS):
         raise SolomixError(
             f"{name} is a spreadsheet's workbook or an archive. Save the sheet as 'CSV UTF-8'."
         )
+    header: list[str] = []
     try:
         if suffix == ".parquet":
             table = pl.read_parquet(content)
-            header = table.columns
-        elif not (text := content.decode(encoding)).strip():
+        elif not (text := decoded(content, name, encoding)).strip():
             needs = f"the columns {', '.join(required)}" if required else "a header and rows"
             raise SolomixError(f"{name} is empty. It needs {needs}.")
-        elif suffix in JSON_LINES_SUFFIXES:
-            table = pl.read_ndjson(text.encode(), infer_schema_length=None)
-            header = table.columns
+        elif suffix in JSON_SUFFIXES:
+            read = pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson
+            table = read(text.encode(), infer_schema_length=None)
         else:
-            header, table = _read_delimited(name, text, canonical)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise SolomixError(
-            f"{name} is not UTF-8 text (line {line}). Save it again as UTF-8: 'CSV UTF-8' in a spreadsheet."
-        ) from None
+            header, table = _read_delimited(name, text, _key_by_spelling(columns))
     except pl.exceptions.PolarsError as error:
         raise SolomixError(
             f"{name} is not a valid {suffix} table: {str(error).splitlines()[0]}. "
             "Save it as CSV, as Parquet, or as JSON Lines with one object a line."
         ) from None
-
     return with_known_names(table, name, columns, required, header)
+
+
+def table_suffix(name: str | Path) -> str:
+    """Such as ".jsonl", for cuts.JSONL.gz."""
+    return Path(without_query(str(name)).lower().removesuffix(".gz")).suffix
+
+
+def unzipped(content: bytes, name: str | Path) -> bytes:
+    try:
+        return gzip.decompress(content) if content.startswith(GZIP_START) else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise SolomixError(f"{name} is damaged: {error}. Download it again.") from None
+
+
+def decoded(content: bytes, name: str | Path, encoding: str = "utf-8-sig") -> str:
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise SolomixError(
+            f"{name} is not UTF-8 text (line {line}). Save it again as UTF-8: 'CSV UTF-8' in a spreadsheet."
+        ) from None
 
 
 def with_known_names(
@@ -85,9 +104,9 @@ def with_known_names(
     header: Sequence[str] = (),
 ) -> pl.DataFrame:
     """Rename each column that has one of the spellings in `columns`. A `header` replaces the table's own."""
-    canonical = {_plain(spelling): key for key in columns for spelling in (key, *columns[key])}
     header = header or table.columns
-    table = table.rename(dict(zip(table.columns, _column_names(name, header, canonical), strict=True)))
+    names = _column_names(name, header, _key_by_spelling(columns))
+    table = table.rename(dict(zip(table.columns, names, strict=True)))
     for key in required:
         if key not in table.columns:
             spellings = ", ".join(dict.fromkeys((key, *columns[key])))
@@ -127,15 +146,13 @@ def write_user_csv(path: Path, table: pl.DataFrame) -> None:
         table.write_csv(draft)
 
 
-def _read_delimited(
-    path: str | Path, text: str, canonical: Mapping[str, str]
-) -> tuple[list[str], pl.DataFrame]:
+def _read_delimited(path: str | Path, text: str, keys: Mapping[str, str]) -> tuple[list[str], pl.DataFrame]:
     lines = io.StringIO(text, newline="")
     rows: list[list[str]] = []
     first_line_by_width: dict[int, int] = {}
     last_line = 0
     try:
-        last_line, delimiter, header = _find_header(islice(lines, HEADER_SEARCH_LINES), canonical)
+        last_line, delimiter, header = _find_header(islice(lines, HEADER_SEARCH_LINES), keys)
         header_line, width = last_line, len(header)
         lines.seek(0)
         # After "a, b", a quote opens a cell though a space comes before it. Elsewhere, spaces are kept.
@@ -172,7 +189,7 @@ def _read_delimited(
     return [re.sub(f"^'(?={FORMULA_START})", "", header[index]) for index in used], table[:, used]
 
 
-def _find_header(lines: Iterable[str], canonical: Mapping[str, str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: Iterable[str], keys: Mapping[str, str]) -> tuple[int, str, list[str]]:
     """The line number, delimiter and cells of the first line that names the most known columns."""
     candidates = [
         (number, delimiter, next(csv.reader([line], delimiter=delimiter)))
@@ -182,18 +199,18 @@ def _find_header(lines: Iterable[str], canonical: Mapping[str, str]) -> tuple[in
 
     def fit(candidate: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
         number, _, cells = candidate
-        known = {canonical.get(_plain(cell)) for cell in cells} - {None}
+        known = {keys.get(_plain(cell)) for cell in cells} - {None}
         return len(known), any(cells), -number, len(cells)
 
     return max(candidates, key=fit)
 
 
-def _column_names(path: str | Path, header: Sequence[str], canonical: Mapping[str, str]) -> list[str]:
-    # A column with the canonical name itself wins, and other spellings of it then stay as they are.
+def _column_names(path: str | Path, header: Sequence[str], keys: Mapping[str, str]) -> list[str]:
+    # A column with the key's own name wins, and other spellings of it then stay as they are.
     present = {_plain(cell) for cell in header}
     cell_by_name: dict[str, str] = {}
     for number, cell in enumerate(header, 1):
-        name = canonical.get(_plain(cell))
+        name = keys.get(_plain(cell))
         if name is None or (_plain(name) in present and _plain(name) != _plain(cell)):
             name = cell.strip() or f"column_{number}"
         if name in cell_by_name:
@@ -203,6 +220,10 @@ def _column_names(path: str | Path, header: Sequence[str], canonical: Mapping[st
             )
         cell_by_name[name] = cell
     return list(cell_by_name)
+
+
+def _key_by_spelling(columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    return {_plain(spelling): key for key in columns for spelling in (key, *columns[key])}
 
 
 def _plain(header: str) -> str:

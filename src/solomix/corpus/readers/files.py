@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
@@ -32,7 +32,22 @@ COMPRESSED_SUFFIXES = (".tar.bz2", ".tar.xz", ".tar.zst")  # in ways that are no
 REAL_PATH = "solomix_real_path"  # a column of `real_paths`, while sources are being read
 MAX_SHARDS = 1_000_000
 BRACES = re.compile(r"\{[^{}]*(\.\.|,)[^{}]*\}")
-OWN_OUTPUTS = {RUN_CLIPS_FILE: RUN_CLIPS, MIXTURES_FILE: MIXTURES}
+EXPORT_HEADER = b"key,split,file,clip_id,"
+
+
+def _is_attribution(path: Location) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(EXPORT_HEADER)) == EXPORT_HEADER
+
+
+# The file that marks a run, a mixture set or an export, and the test that it is solomix's own.
+OWN_OUTPUTS: dict[str, Callable[[Location], bool]] = {
+    RUN_CLIPS_FILE: RUN_CLIPS.matches,
+    MIXTURES_FILE: MIXTURES.matches,
+    "attribution.csv": _is_attribution,
+}
 
 
 @dataclass
@@ -41,6 +56,7 @@ class Listing:
     marked_folders: list[Location] = field(default_factory=list)
     shards: list[str] = field(default_factory=list)  # a Parquet file among them may hold no audio
     compressed: list[str] = field(default_factory=list)
+    text_files: list[str] = field(default_factory=list)  # some may be label files
     is_plain: bool = False  # every file is known to be there, and none is reached by a link below the root
 
     def add(self, path: str) -> None:
@@ -50,6 +66,8 @@ class Listing:
             self.shards.append(path)
         elif path.lower().endswith(COMPRESSED_SUFFIXES):
             self.compressed.append(path)
+        elif path.lower().endswith(".txt") and _printable(path) == path:
+            self.text_files.append(path)
 
 
 def list_audio(root: Location, marker_names: Collection[str]) -> Listing:
@@ -94,9 +112,7 @@ def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
     urls = [url for url in listings.walk(root.text) if "/." not in url[len(root.text) :]]
     tables = (Url(url) for url in urls if url.endswith(tuple(f"/{name}" for name in OWN_OUTPUTS)))
     outputs = tuple(
-        f"{table.parent}/"
-        for table in tables
-        if table.parent != root and OWN_OUTPUTS[table.name].matches(table)
+        f"{table.parent}/" for table in tables if table.parent != root and OWN_OUTPUTS[table.name](table)
     )
     for folder in outputs:
         _warn_of_output(folder.rstrip("/"))
@@ -111,7 +127,7 @@ def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
 
 
 def _warn_of_output(folder: str) -> None:
-    log.warning(f"{folder} is left out, because it is solomix's own output.")
+    log.warning(f"{folder} is left out, because it is solomix's own output. It can be a source itself.")
 
 
 def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
@@ -129,7 +145,7 @@ def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
             with os.scandir(folder) as scan:
                 entries = {entry.name: entry for entry in scan if entry.name[0] != "."}
             is_output = any(
-                name in entries and kind.matches(Path(folder, name)) for name, kind in OWN_OUTPUTS.items()
+                name in entries and is_own(Path(folder, name)) for name, is_own in OWN_OUTPUTS.items()
             )
         except OSError as error:
             log.warning(f"{_printable(folder)} is left out, because it cannot be read: {error.strerror}.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.readers.manifest import SPELLINGS, manifest_rows
+from solomix.corpus.readers.manifest import COLUMNS, manifest_rows
 from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, common_folder, stretch_id
 from solomix.corpus.reviewed import REVIEW_COLUMNS
 from solomix.errors import SolomixError
@@ -51,7 +51,7 @@ def read_frame(frame: Any) -> pl.DataFrame:
         raise SolomixError("The table has no rows. Check the filter that made it.")
     if "clip_id" in rows.columns and "p_single" in rows.columns:  # from a run, as `read_run` gives them
         rows = rows.drop(*RUN_COLUMNS, *REVIEW_COLUMNS, strict=False)
-    rows = with_known_names(rows.rename({"clip_id": GIVEN_ID}, strict=False), NAME, SPELLINGS, ["path"])
+    rows = with_known_names(rows.rename({"clip_id": GIVEN_ID}, strict=False), NAME, COLUMNS, ["path"])
     rows = manifest_rows(rows, NAME, Path.cwd())
     if GIVEN_ID in rows.columns:
         # A run's segments carry the id of the clip that they were cut from.

@@ -2,25 +2,37 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 
 import polars as pl
 
 from solomix.corpus.readers.files import real_paths
+from solomix.corpus.readers.labels import labels_in, labels_in_lone, listed_texts
 from solomix.corpus.readers.rows import RUN_COLUMNS, as_prefix
 from solomix.corpus.table import CLIP_SCHEMA
 from solomix.errors import SolomixError
 from solomix.io.locations import Location, full_location, is_url, locate
 from solomix.messages import log
-from solomix.tables.user_tables import parse_user_table, to_numbers
+from solomix.tables.user_tables import parse_user_table, to_numbers, with_known_names
 
 FOLDER_MANIFEST = "clips.csv"
 SPELLINGS = {
-    "path": ("file", "file_name", "file_path", "fname", "audio", "audio_path", "audio_filepath", "wav"),
+    "path": (
+        "file",
+        "file_name",
+        "file_path",
+        "fname",
+        "audio",
+        "audio_path",
+        "audio_filepath",
+        "wav",
+        "audio_filename",
+    ),
     "start_s": ("start", "start_time", "start_seconds", "onset"),
     "end_s": ("end", "end_time", "end_seconds"),
     "label": ("class", "category", "event_label"),
-    "labels": (),
+    "labels": ("event_labels",),
     "captions": ("caption",),
     "split": ("subset",),
     "recording": ("group",),
@@ -28,32 +40,83 @@ SPELLINGS = {
     "credit": ("attribution",),
     "corpus": (),
 }
+COLUMNS = SPELLINGS | dict.fromkeys(("offset", "duration"), ())
+LENGTH_RATE_HZ = 8_000
 TEXT_COLUMNS = ("label", "split", "recording", "licence", "credit", "corpus")
 
 
 def read_manifest(path: Location) -> pl.DataFrame:
     """The manifest's rows, with absolute paths. Its other columns are kept."""
-    rows = parse_user_table(path.read_bytes(), str(path), SPELLINGS, required=["path"])
-    return manifest_rows(rows, path, path.parent)
+    return manifest_rows(parse_manifest(path, path.read_bytes()), path, path.parent)
 
 
-def manifest_rows(rows: pl.DataFrame, path: str | Location, folder: Location) -> pl.DataFrame:
-    """Tidy the rows of the manifest that messages call `path`. Relative paths start from `folder`."""
-    for name in ("path", *TEXT_COLUMNS):
-        if name in rows.columns and rows[name].dtype.is_nested():
-            raise SolomixError(f"{path}: '{name}' holds lists or objects. Give one piece of text a row.")
+def parse_manifest(path: Location, content: bytes) -> pl.DataFrame:
+    rows = parse_user_table(content, str(path), COLUMNS, required=[])
+    # Hugging Face takes any column named like audio_file_name.
+    others = [name for name in rows.columns if name.endswith("_file_name")]
+    rows = rows if "path" in rows.columns else rows.rename(dict.fromkeys(others[:1], "path"))
+    return with_known_names(rows, str(path), COLUMNS, required=["path"])
+
+
+def manifest_rows(rows: pl.DataFrame, name: str | Location, folder: Location) -> pl.DataFrame:
+    """Tidy the rows of the manifest that messages call `name`. Relative paths start from `folder`."""
+    if isinstance(rows.schema.get("label"), pl.List) and "labels" not in rows.columns:
+        rows = rows.rename({"label": "labels"})
+    for column in ("path", *TEXT_COLUMNS):
+        if column in rows.columns and rows[column].dtype.is_nested():
+            raise SolomixError(f"{name}: '{column}' holds lists or objects. Give one piece of text a row.")
+    paths = absolute_paths(rows["path"].cast(pl.String), name, folder)
+    rows = _with_start_and_end(rows.with_columns(paths), name)
     rows = rename_reserved(rows, "manifest_").with_columns(
-        absolute_paths(rows["path"].cast(pl.String), path, folder)
+        *stretches(rows, name),
+        *(tidy(pl.col(column)) for column in TEXT_COLUMNS if column in rows.columns),
+        labels=_text_lists(rows, "labels", name),
+        captions=_text_lists(rows, "captions", name),
     )
-    rows = rows.with_columns(
-        *stretches(rows, path),
-        *(tidy(pl.col(name)) for name in TEXT_COLUMNS if name in rows.columns),
-        labels=_text_lists(rows, "labels", path, separator=";"),
-        captions=_text_lists(rows, "captions", path),
-    )
+    if "label" in rows.columns:
+        lone = set(rows["label"].drop_nulls())
+        own = _split_cells(rows["label"], lambda cell: labels_in_lone(cell, lone))
+        labels = pl.when(own.list.len() > 1).then(pl.concat_list(own, "labels")).otherwise("labels")
+        rows = rows.with_columns(label=own.list.first(), labels=labels.list.unique(maintain_order=True))
     if "split" in rows.columns:
         rows = rows.with_columns(pl.col("split").str.to_lowercase())
-    return _merge_repeats(rows, path)
+    return _merge_repeats(rows, name)
+
+
+def _with_start_and_end(rows: pl.DataFrame, name: str | Location) -> pl.DataFrame:
+    """`offset` is an event's end in DCASE's lists, beside `onset`. In NeMo's it is a clip's start."""
+    if "start_s" in rows.columns and "end_s" not in rows.columns and "offset" in rows.columns:
+        return without_points(rows.rename({"offset": "end_s"}), name)
+    start = "start_s" if "start_s" in rows.columns else "offset"
+    duration = next((column for column in ("duration", "duration_s") if column in rows.columns), None)
+    if "end_s" in rows.columns:
+        return rows.rename({start: "start_s"}, strict=False)
+    if start not in rows.columns or (start == "start_s" and not duration):
+        return rows
+    start_s = to_numbers(rows[start], str(name))
+    duration_s = to_numbers(rows[duration] if duration else start_s.clear(len(rows)), str(name))
+    # To NeMo, a duration that is null or 0 means the rest of the file.
+    end_s = (start_s + duration_s.replace(0, None)).round(6)
+    for row in (end_s.is_null() & (start_s > 0)).arg_true():
+        end_s[row] = _length_s(rows["path"][row])
+    start_s = start_s.set(end_s.is_null() & (start_s == 0), None)
+    return rows.with_columns(start_s=start_s, end_s=end_s)
+
+
+def _length_s(path: str) -> float:
+    from solomix.audio.decode import stream_audio
+
+    return sum(map(len, stream_audio(path, LENGTH_RATE_HZ))) / LENGTH_RATE_HZ
+
+
+def without_points(rows: pl.DataFrame, name: str | Location) -> pl.DataFrame:
+    """An annotation that starts where it ends marks a moment, and holds no audio."""
+    is_point = (to_numbers(rows["start_s"], str(name)) == to_numbers(rows["end_s"], str(name))).fill_null(
+        False
+    )
+    if count := is_point.sum():
+        log.warning(f"{name}: {count:,} of its labels mark a point and not a stretch, and are left out.")
+    return rows.filter(~is_point)
 
 
 def rename_reserved(rows: pl.DataFrame, prefix: str) -> pl.DataFrame:
@@ -112,21 +175,32 @@ def tidy(text: pl.Expr) -> pl.Expr:
     return text.cast(pl.String).str.normalize("NFC").str.strip_chars().replace("", None)
 
 
-def _text_lists(
-    rows: pl.DataFrame, name: str, manifest: str | Location, separator: str | None = None
-) -> pl.Expr:
+def _text_lists(rows: pl.DataFrame, name: str, manifest: str | Location) -> pl.Expr:
     """The column `name` and its numbered fellows, such as caption_1 and caption_2, as one list."""
-    lists = [pl.lit([], pl.List(pl.String))]
+    lists: list[pl.Expr | pl.Series] = [pl.lit([], pl.List(pl.String))]
     for column, dtype in rows.schema.items():
         if re.fullmatch(rf"{name}?[ _]?\d+|{name}", column, re.IGNORECASE):
             if (dtype.inner if isinstance(dtype, pl.List) else dtype).is_nested():
                 raise SolomixError(f"{manifest}: '{column}' holds objects. Give text, or a list of texts.")
+            cells = rows[column].cast(pl.List(pl.String) if isinstance(dtype, pl.List) else pl.String)
             if isinstance(dtype, pl.List):
-                lists.append(pl.col(column).cast(pl.List(pl.String)).fill_null([]))
+                lists.append(cells.fill_null([]))
+            elif column == "labels":
+                lists.append(_split_cells(cells, labels_in))
+            elif name == "labels":
+                lists.append(cells.fill_null("").str.split(";"))
             else:
-                text = pl.col(column).cast(pl.String).fill_null("")
-                lists.append(text.str.split(separator) if separator else text)
+                lists.append(_split_cells(cells, lambda cell: listed_texts(cell) or [cell]))
     return pl.concat_list(lists).list.eval(tidy(pl.element())).list.drop_nulls()
+
+
+def _split_cells(cells: pl.Series, split: Callable[[str], list[str]]) -> pl.Series:
+    """Each cell as a list. `split` sees each different cell once, if it could be a list or AudioSet's id."""
+    whole = cells.to_frame("cell").select(pl.concat_list("cell").list.drop_nulls()).to_series()
+    if not (texts := cells.filter(cells.str.contains(r"[,;|\[(/]")).unique()).len():
+        return whole
+    parts = pl.Series([split(text.strip()) for text in texts], dtype=pl.List(pl.String))
+    return parts.gather(cells.replace_strict(texts, range(len(texts)), default=None)).fill_null(whole)
 
 
 def _merge_repeats(rows: pl.DataFrame, manifest: str | Location) -> pl.DataFrame:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 import polars as pl
 
+from solomix.corpus.readers.labels import labels_in
 from solomix.corpus.readers.manifest import SPELLINGS
 
 MAX_EXTRA_COLUMNS = 64
@@ -44,7 +46,8 @@ def described(record: Mapping[str, Any]) -> Row:
     row: Row = {}
     for key, value in record.items():
         if field := field_of(key):
-            found[field] += _texts(value)
+            is_list = isinstance(value, str) and key.strip().lower() in ("labels", "tags")
+            found[field] += _texts(labels_in(value) if is_list else value)
         elif isinstance(value, str | int | float) and key[:1] not in ("", "*", "^"):  # patterns, to Polars
             is_taken = key in SCHEMA or key.lower() in (*SPELLINGS, "clip_id")
             row[f"source_{key}" if is_taken else key] = str(value)
@@ -80,4 +83,8 @@ def joined(texts: Iterable[str | None]) -> str | None:
 
 def _texts(value: Any) -> list[str]:
     values = [each for each in (value if isinstance(value, list) else [value]) if each == each]  # not NaN
-    return [text for each in values if isinstance(each, str | int | float) and (text := str(each).strip())]
+    return [
+        text
+        for each in values
+        if isinstance(each, str | int | float) and (text := normalize("NFC", str(each)).strip())
+    ]

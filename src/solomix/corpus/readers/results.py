@@ -20,7 +20,7 @@ def read_run(run: Location) -> pl.DataFrame:
     clips, segments = without_replaced(run, clips, segments)
     # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
     # It has a label of its own where CLAP or a person confirmed one.
-    may_be = pl.col("labels").list.join(";").alias(MAY_BE)
+    may_be = pl.coalesce(f"^{MAY_BE}$", pl.col("labels").list.join(";")).alias(MAY_BE)
     inherited = clips.select("clip_id", "split", "recording", "licence", "credit", "corpus", may_be)
     segments = (
         segments.select("clip_id", "path", "start_s", "end_s", "^label$")

@@ -29,7 +29,7 @@ from solomix.messages import log, some_of
 from solomix.tables.versioned import TableFormat
 
 INDEX = TableFormat("shard index", 1)
-READING_VERSION = 2  # raise it when a shard's rows would differ, so that cached indexes are made again
+READING_VERSION = 3  # raise it when a shard's rows would differ, so that cached indexes are made again
 SCANS_AT_ONCE = 4  # of remote shards
 COPIES_CHECKED = 3
 MAX_NAMESAKES = 100

@@ -1,0 +1,53 @@
+"""A table given as a source: find which tool wrote it, and where its audio is."""
+
+import os
+from pathlib import Path
+
+import polars as pl
+
+from solomix.corpus.readers.annotations import is_label_file, read_label_file
+from solomix.corpus.readers.files import is_audio_name, list_audio, real_paths
+from solomix.corpus.readers.lhotse import is_lhotse, read_lhotse
+from solomix.corpus.readers.manifest import absolute_paths, manifest_rows, parse_manifest
+from solomix.corpus.readers.rows import as_clip_table, as_prefix, common_folder
+from solomix.io.locations import Location, locate
+from solomix.tables.user_tables import unzipped
+
+
+def read_listed(path: Location) -> pl.DataFrame:
+    content = unzipped(path.read_bytes(), str(path))
+    if is_label_file(content):
+        return as_clip_table(read_label_file(path, content, _audio_beside(path)), path.parent)
+    if is_lhotse(content):
+        rows = read_lhotse(path, content)
+        rows = manifest_rows(rows, path, _audio_folder(rows["path"], path))
+        return as_clip_table(rows, common_folder(rows["path"]))
+    rows = parse_manifest(path, content)
+    folder = _audio_folder(rows["path"], path)
+    return as_clip_table(manifest_rows(rows, path, folder), folder)
+
+
+def _audio_beside(path: Location) -> list[str]:
+    folder = as_prefix(path.parent)
+    if isinstance(path, Path):
+        return [folder + name for name in os.listdir(folder) if is_audio_name(name) and name[0] != "."]
+    return [file for file in list_audio(path.parent, ()).audio_files if "/" not in file.removeprefix(folder)]
+
+
+def _audio_folder(paths: pl.Series, manifest: Location) -> Location:
+    """Relative paths start from the manifest's folder, unless the files are only elsewhere."""
+    if paths.dtype != pl.String or paths.is_empty():
+        return manifest.parent
+    # DCASE's metadata/train/weak.tsv lists the files of audio/train/weak/.
+    stem = manifest.name.partition(".")[0]
+    mirrored = locate("/audio/".join(as_prefix(manifest.parent).rsplit("/metadata/", 1)))
+    near = [manifest.parent, mirrored / stem, mirrored, manifest.parent / stem, manifest.parent / "audio"]
+    # NeMo's and Lhotse's paths start from where their recipe was run.
+    folders = [*near, *manifest.parent.parents[:2], *[Path.cwd()] * isinstance(manifest, Path)]
+    names = paths.unique(maintain_order=True)
+    names = names.filter(names.str.strip_chars() != "")
+
+    def holds_any(folder: Location) -> bool:  # the first file nearly always answers
+        return any(any(real_paths(absolute_paths(some, manifest, folder))) for some in (names[:1], names))
+
+    return next(filter(holds_any, dict.fromkeys(folders)), manifest.parent)
