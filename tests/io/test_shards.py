@@ -77,7 +77,7 @@ class TestTar:
         audio = [(f"{stem}.wav", wav) for stem in ("a", "b", "c", "d.1", "d.2", "e")]
         clips = read_sources(write_tar(tmp_path / "x-test-01.tar", [*audio, *sidecars.items()]))
         assert clips.select("label", "captions").rows() == [
-            *[("7", []), ("cat", ["x", "y"]), (None, []), (None, ["first"]), ("d.2", []), ("owl", [])]
+            *[("7", []), ("cat", ["x", "y"]), (None, []), (None, ["first"]), (None, []), ("owl", [])]
         ]
         assert set(clips["split"]) == {"test"}
         assert "metadata that is not used" in caplog.text and "'c.json'" in caplog.text
