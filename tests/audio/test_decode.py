@@ -4,10 +4,10 @@ import av
 import numpy as np
 import pytest
 import soundfile
+from media import noise
 from sounds import RATE, band_db, encode_with_ffmpeg, save, tone
 
-from solomix.audio import decode
-from solomix.audio.decode import DecodeError, read_audio, stream_array, stream_audio
+from solomix.audio.decode import DecodeError, OutOfBand, file_format, read_audio, stream_array, stream_audio
 
 
 def rms(audio):
@@ -69,7 +69,8 @@ def test_different_channels_are_averaged(tmp_path):
 def test_the_size_of_the_pieces_changes_nothing(tmp_path, monkeypatch, name):
     path = save(tmp_path / name, tone(440, 3, 44_100), 44_100)
     whole = read_audio(path, RATE)
-    monkeypatch.setattr(decode, "BLOCK_VALUES", 9_001)
+    for module in ("recording", "ffmpeg"):
+        monkeypatch.setattr(f"solomix.audio.{module}.BLOCK_VALUES", 9_001)
     np.testing.assert_allclose(read_audio(path, RATE), whole, atol=1e-5)
 
 
@@ -108,9 +109,16 @@ def test_a_truncated_wav_gives_what_is_there(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "reason"), [(b"", "is empty"), (b"some notes" * 50, "not audio"), (None, "No such")]
+    ("content", "reason"),
+    [
+        (b"", "is empty"),
+        (b"some notes" * 50, "not audio"),
+        (np.random.default_rng(0).bytes(9000), "not audio"),
+        (None, "No such"),
+    ],
+    ids=["empty", "text", "random", "missing"],
 )
-@pytest.mark.parametrize("name", ["bad.wav", "bad.mp3", "bad.m4a"])
+@pytest.mark.parametrize("name", ["bad.wav", "bad.mp3", "bad.m4a", "bad.flac"])
 def test_bad_files_name_themselves_and_the_cause(tmp_path, name, content, reason):
     if content is not None:
         (tmp_path / name).write_bytes(content)
@@ -159,3 +167,48 @@ def test_tags_that_are_not_utf8_change_nothing(tmp_path, name, codec):
     assert b"cafe au" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"cafe au", "café au".encode("latin-1")))
     np.testing.assert_array_equal(read_audio(path, RATE), expected)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
+@pytest.mark.parametrize("opposed_from_s", [0, 12])
+@pytest.mark.parametrize("lead_in", ["silence", "in phase"])
+def test_opposed_channels_keep_one_sign_and_their_level(tmp_path, name, opposed_from_s, lead_in):
+    sound, times_s = noise(24), np.arange(24 * RATE) / RATE
+    if lead_in == "silence":
+        sound *= times_s >= opposed_from_s
+    sway = 0.1 * np.sin(times_s)  # each channel is the louder in turn
+    right = np.where(times_s < opposed_from_s, 1, -1) * (1 - sway)
+    hiss = 3e-4 * np.random.default_rng(0).standard_normal((len(sound), 2))
+    path = save(tmp_path / name, sound[:, None] * np.c_[1 + sway, right] + hiss)
+    stretches = {start_s: read_audio(path, RATE, start_s, start_s + 0.3) for start_s in (22.1, 12.4, 16, 9.9)}
+    whole = read_audio(path, RATE)
+    for start_s, stretch in stretches.items():
+        np.testing.assert_array_equal(stretch, whole[round(start_s * RATE) :][: len(stretch)])
+    mono, true = (audio[: len(sound)].reshape(-1, RATE // 2) for audio in (whole, sound))
+    is_sounding = true.any(axis=1)
+    gains = (mono * true).sum(axis=1)[is_sounding] / (true**2).sum(axis=1)[is_sounding]
+    np.testing.assert_allclose(gains * np.sign(gains[-1]), 1, atol=0.1)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.mp3"])
+def test_channels_can_be_kept_and_native_samples_seen(tmp_path, name):
+    channels = np.stack([tone(300, 2, 44_100), -tone(700, 2, 44_100)])
+    path, seen = save(tmp_path / name, channels.T, 44_100), []
+    kept = read_audio(path, RATE, 0.5, 1.5, keep_channels=True, on_block=lambda *block: seen.append(block))
+    assert file_format(path) == (44_100, 2)
+    expected = np.stack([tone(300, 1), -tone(700, 1)])
+    np.testing.assert_allclose(kept[:, 99:-99], expected[:, 99:-99], atol=0.02)
+    assert {rate_hz for _, rate_hz in seen} == {44_100}
+    np.testing.assert_allclose(np.concatenate([s for s, _ in seen]), channels.T[22_050:66_150], atol=0.02)
+    assert read_audio(path, RATE, 9, 10, keep_channels=True).shape == (2, 0)
+
+
+@pytest.mark.parametrize(("rate", "pitch_hz", "offset"), [(384_000, 50_000, 0), (44_100, 12_000, 0.2)])
+def test_sound_above_the_band_is_named_as_such(tmp_path, rate, pitch_hz, offset):
+    hiss = 1e-3 * np.random.default_rng(0).standard_normal(rate)
+    high = save(tmp_path / "high.wav", tone(pitch_hz, 1, rate) + hiss + offset, rate)
+    with pytest.raises(OutOfBand, match=r"high\.wav.*above 8,000 Hz"):
+        read_audio(high, RATE, in_band=True)
+    assert len(read_audio(high, rate, in_band=True)) == rate
+    for low in (tone(pitch_hz, 1, rate) + tone(500, 1, rate, 0.1), hiss, np.full(rate, offset)):
+        assert len(read_audio(save(tmp_path / "low.wav", low, rate), RATE, in_band=True)) == RATE

@@ -7,13 +7,12 @@ import numpy as np
 import soundfile
 
 from solomix.audio import levels
-from solomix.audio.decode import DecodeError, header_rate_hz, read_audio
+from solomix.audio.decode import DecodeError, file_rate_hz, read_audio
 from solomix.audio.encode import write_wav
 from solomix.exports.format import Format, Written
 from solomix.exports.items import Item, Sound
 
 FULL_SCALE = 32768
-VIDEO_RATE_HZ = 48_000
 
 Failure = tuple[Item, str]
 
@@ -29,7 +28,7 @@ def write_audio(
             results.append(Written(item, files, header.samplerate, header.frames))
             continue
         try:
-            rate_hz = layout.rate_hz or header_rate_hz(item.sounds[0].path) or VIDEO_RATE_HZ
+            rate_hz = layout.rate_hz or file_rate_hz(item.sounds[0].path)
             stems = _read(item.sounds, rate_hz)
         except DecodeError as error:
             results.append((item, str(error)))
