@@ -210,5 +210,5 @@ def test_sound_above_the_band_is_named_as_such(tmp_path, rate, pitch_hz, offset)
     with pytest.raises(OutOfBand, match=r"high\.wav.*above 8,000 Hz"):
         read_audio(high, RATE, in_band=True)
     assert len(read_audio(high, rate, in_band=True)) == rate
-    for low in (tone(pitch_hz, 1, rate) + tone(500, 1, rate, 0.1), hiss, np.full(rate, offset)):
+    for low in (tone(pitch_hz, 1, rate) + tone(500, 1, rate, 0.1), hiss, np.full(rate, float(offset))):
         assert len(read_audio(save(tmp_path / "low.wav", low, rate), RATE, in_band=True)) == RATE

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from solomix.audio.decode import DecodeError, stream_audio
+from solomix.audio.decode import DECODER_VERSION, DecodeError, OutOfBand, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.batches import ClipFile, map_files, read_ahead
 from solomix.corpus.fingerprints import stamped
@@ -56,7 +56,7 @@ def score_corpus(clips: pl.DataFrame, run: Path, detector: str | Path | None, en
 
 
 def _scorer(detector: str | Path | None) -> str:
-    return f"{load_detector(detector).digest}.{SCORING_VERSION}"
+    return f"{load_detector(detector).digest}.{SCORING_VERSION}.{DECODER_VERSION}"
 
 
 def decided(
@@ -98,7 +98,9 @@ def _score_batch(batch: Sequence[ClipFile], detector: Path | None, scorer: str) 
     model, scores = load_detector(detector), []
     for _, path, start_s, end_s in batch:
         try:
-            scores.append(score_stream(stream_audio(path, RATE_HZ, start_s, end_s), model))
+            scores.append(score_stream(stream_audio(path, RATE_HZ, start_s, end_s, in_band=True), model))
+        except OutOfBand as error:
+            scores.append(Score(error.duration_s, problem=error.reason))
         except DecodeError as error:
             scores.append(Score(None, problem=error.reason))
     p_frames = np.concatenate([score.p_frames for score in scores])
