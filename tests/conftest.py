@@ -44,6 +44,44 @@ def word_tokenizer():
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, pad_token="<pad>", model_max_length=16)
 
 
+@pytest.fixture(scope="session")
+def stable_audio(tmp_path_factory, word_tokenizer):
+    """The folder of a tiny checkpoint with random weights, for 8 kHz."""
+    torch, diffusers, transformers = map(pytest.importorskip, ("torch", "diffusers", "transformers"))
+    torch.manual_seed(0)
+    text = transformers.T5Config(vocab_size=len(word_tokenizer), d_model=8, d_kv=4, d_ff=8, num_layers=1)
+    pipeline = diffusers.StableAudioPipeline(
+        diffusers.AutoencoderOobleck(
+            encoder_hidden_size=8,
+            downsampling_ratios=[10, 20],
+            channel_multiples=[1, 2],
+            decoder_channels=4,
+            decoder_input_channels=4,
+            sampling_rate=8_000,
+        ),
+        transformers.T5EncoderModel(text),
+        diffusers.StableAudioProjectionModel(8, 8, min_value=0, max_value=4),
+        word_tokenizer,
+        diffusers.StableAudioDiTModel(
+            sample_size=48,
+            in_channels=4,
+            out_channels=4,
+            num_layers=1,
+            attention_head_dim=4,
+            num_attention_heads=2,
+            num_key_value_attention_heads=2,
+            cross_attention_dim=8,
+            time_proj_dim=8,
+            global_states_input_dim=16,
+            cross_attention_input_dim=8,
+        ),
+        diffusers.CosineDPMSolverMultistepScheduler(),
+    )
+    folder = tmp_path_factory.mktemp("stable_audio")
+    pipeline.save_pretrained(folder)
+    return folder
+
+
 @pytest.fixture
 def no_hub(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)

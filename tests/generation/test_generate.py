@@ -24,39 +24,8 @@ CLASSES = ["Bark", "Gull, seagull"]
 
 
 @pytest.fixture(scope="module")
-def options(tmp_path_factory, word_tokenizer):
-    torch.manual_seed(0)
-    text = transformers.T5Config(vocab_size=len(word_tokenizer), d_model=8, d_kv=4, d_ff=8, num_layers=1)
-    pipeline = diffusers.StableAudioPipeline(
-        diffusers.AutoencoderOobleck(
-            encoder_hidden_size=8,
-            downsampling_ratios=[10, 20],
-            channel_multiples=[1, 2],
-            decoder_channels=4,
-            decoder_input_channels=4,
-            sampling_rate=RATE,
-        ),
-        transformers.T5EncoderModel(text),
-        diffusers.StableAudioProjectionModel(8, 8, min_value=0, max_value=4),
-        word_tokenizer,
-        diffusers.StableAudioDiTModel(
-            sample_size=48,
-            in_channels=4,
-            out_channels=4,
-            num_layers=1,
-            attention_head_dim=4,
-            num_attention_heads=2,
-            num_key_value_attention_heads=2,
-            cross_attention_dim=8,
-            time_proj_dim=8,
-            global_states_input_dim=16,
-            cross_attention_input_dim=8,
-        ),
-        diffusers.CosineDPMSolverMultistepScheduler(),
-    )
-    folder = tmp_path_factory.mktemp("stable_audio")
-    pipeline.save_pretrained(folder)
-    return {"model": folder, "seconds": 1.0, "steps": 3, "per_class": 2, "threshold": 0.0}
+def options(stable_audio):
+    return {"model": stable_audio, "seconds": 1.0, "steps": 3, "per_class": 2, "threshold": 0.0}
 
 
 @pytest.fixture

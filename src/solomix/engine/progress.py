@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 LOG_EVERY_S = 30
 
@@ -16,7 +16,8 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     console = Console(stderr=True)
     has_screen = console.is_terminal or console.is_jupyter
     columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
-    with progress.Progress(*columns, console=console, transient=True, disable=not has_screen) as bar:
+    bar = progress.Progress(*columns, console=console, transient=True)
+    with bar if has_screen else nullcontext():
         task = bar.add_task(title, total=total)
         logged_at_s = time.monotonic()
 
