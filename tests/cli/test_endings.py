@@ -48,7 +48,8 @@ def started(folder, *arguments, work=None, max_file_bytes=None, **streams):
         if max_file_bytes:
             resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
 
-    program = ["-m", "solomix"]
+    # Under a limit on file size, Python would cache bytecode that is cut short.
+    program = [*["-B"] * bool(max_file_bytes), "-m", "solomix"]
     if work:
         program = ["-c", WITH_OWN_WORK.format("\n".join(f"    {line}" for line in work)), "demo"]
     with subprocess.Popen(
