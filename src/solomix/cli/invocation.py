@@ -15,7 +15,7 @@ import typer
 from solomix.cli.faults import causes, explained
 from solomix.cli.stopping import Stopper
 from solomix.cli.summary import Facts, Summary, as_json
-from solomix.engine.process import keep_freed_memory
+from solomix.engine.process import tune_own_process
 from solomix.errors import SolomixError
 
 FAULT, USAGE, BUG, CLOSED_PIPE = 1, 2, 70, 141
@@ -40,7 +40,7 @@ class Invocation:
         try:
             try:
                 self.stopper.take_signals()
-                keep_freed_memory()
+                tune_own_process()
                 threading.excepthook = self._report_from_thread
                 if self.wants_json:  # workers and C libraries write to the descriptor itself
                     self.stdout = os.fdopen(os.dup(1), "w")

@@ -1,6 +1,5 @@
 """Audiobox's production complexity and quality, as columns of a run."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,9 +29,6 @@ def aesthetics(run: Path, clips: pl.DataFrame, engine: Engine) -> pl.DataFrame:
 
 
 def audiobox_model() -> "Audiobox":
-    # oneDNN keeps a plan for each clip length that it meets, and with its usual 1,024 the heap keeps growing.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "16")
     from solomix.models.pretrained.audiobox import load_audiobox
 
     return load_audiobox()

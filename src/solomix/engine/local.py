@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from solomix.engine.deaths import MAX_RETRIES, Batches, WorkersKilled
 from solomix.engine.devices import chosen_device, using_device
-from solomix.engine.process import keep_freed_memory, on_one_thread
+from solomix.engine.process import on_one_thread, start_method_kept, tune_own_process
 from solomix.engine.progress import progress_bar
 from solomix.engine.signals import interrupts_kept_from_children
 from solomix.errors import SolomixError
@@ -67,7 +67,7 @@ def map_batches(
         _awaited(workers) if threads else nullcontext(_run) as run,
     ):
         while waiting:
-            with joblib.parallel_config(**backend):
+            with start_method_kept(), joblib.parallel_config(**backend):
                 pool = joblib.Parallel(
                     n_jobs=workers,
                     return_as="generator" if ordered else "generator_unordered",
@@ -96,7 +96,7 @@ def first_fatal(work: Callable[[Sequence[Item]], object], batches: Batches) -> S
     pool = ProcessPoolExecutor(1, initializer=_start_worker)
     try:
         for batch in batches:
-            with interrupts_kept_from_children():
+            with start_method_kept(), interrupts_kept_from_children():
                 outcome = pool.submit(_run, work, batch, 0, chosen_device())
             if isinstance(outcome.exception(), TerminatedWorkerError):
                 return batch
@@ -112,7 +112,7 @@ def check_workers(workers: int | None) -> None:
 
 @contextmanager
 def _started(pool: Any, jobs: Iterator[Any]) -> Iterator[Any]:
-    with interrupts_kept_from_children():
+    with start_method_kept(), interrupts_kept_from_children():
         results = pool(jobs)
     try:
         yield results
@@ -131,7 +131,7 @@ def _awaited(threads: int) -> Iterator[Callable[..., Any]]:
 
 def _start_worker() -> None:
     os.environ.setdefault("PYTHONFAULTHANDLER", "")  # or loky would print a stack at each crash
-    keep_freed_memory()
+    tune_own_process()
     _end_with_parent()
 
 

@@ -1,5 +1,6 @@
 """Settings that hold for a whole process, and how to keep them from a program that calls solomix."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,13 +11,26 @@ _blas_limit = ExitStack()
 _blas_users = 0
 
 
-def keep_freed_memory() -> None:
-    """Make glibc reuse large blocks. Only for the command and its workers, since it cannot be undone.
-
-    By default it returns them to the system, and the next clip then takes a fault for every page. Freeing
-    one block of under 32 MB raises that threshold: see M_MMAP_THRESHOLD in mallopt(3).
-    """
+def tune_own_process() -> None:
+    """Only for the command and its workers, since it cannot be undone."""
+    # glibc returns large blocks to the system, and the next clip then takes a fault for every page.
+    # Freeing one block of under 32 MB makes it keep them: see M_MMAP_THRESHOLD in mallopt(3).
     bytes(30_000_000)
+    # oneDNN keeps a plan for each clip length that it meets, and with its usual 1,024 the heap keeps growing.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "16")
+
+
+@contextmanager
+def start_method_kept() -> Iterator[None]:
+    """Starting a pool fixes the default start method, after which a program cannot choose its own."""
+    import multiprocessing
+
+    before = multiprocessing.get_start_method(allow_none=True)
+    try:
+        yield
+    finally:
+        multiprocessing.set_start_method(before, force=True)
 
 
 @contextmanager

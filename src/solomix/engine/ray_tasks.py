@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from solomix.engine.deaths import MAX_RETRIES, Batches, blamed
 from solomix.engine.devices import is_cuda, using_device
 from solomix.engine.local import Item, Result
-from solomix.engine.process import keep_freed_memory
+from solomix.engine.process import tune_own_process
 from solomix.engine.progress import progress_bar
 from solomix.errors import SolomixError, needs_extra
 from solomix.messages import counted, log
@@ -144,7 +144,7 @@ def _run(job: Job, batch: Sequence[Any]) -> Any:
 def _loaded(work: "ray.ObjectRef", solomix_version: str) -> Callable[[Any], Any]:
     if version("solomix") != solomix_version:
         raise SolomixError(f"solomix is {version('solomix')}, not {solomix_version}. {SAME_INSTALL}")
-    keep_freed_memory()
+    tune_own_process()
     return cloudpickle.loads(ray.get(work))
 
 

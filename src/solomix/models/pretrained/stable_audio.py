@@ -19,7 +19,7 @@ class StableAudio:
     def __init__(self, model: str, seconds: float, steps: int) -> None:
         kind: Any = diffusers.StableAudioPipeline
         dtype = torch.float32 if best_device() == "cpu" else torch.float16
-        with fetching(model):
+        with fetching(model), torch.random.fork_rng([]):  # layers draw random weights before theirs load
             self.pipeline = kind.from_pretrained(model, use_safetensors=True, dtype=dtype)
         self.pipeline.to(best_device()).set_progress_bar_config(disable=True)
         self.rate_hz: int = self.pipeline.vae.config.sampling_rate
