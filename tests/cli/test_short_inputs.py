@@ -5,7 +5,7 @@ import torch
 
 from solomix.models.separator.files import NETWORKS
 from solomix.models.separator.stft import Stft
-from solomix.separation.config import NETWORK_LIMITS
+from solomix.separation.config import Network
 
 SIZES = {
     "resunet": {"widths": [2, 2, 2], "query_width": 4},
@@ -38,4 +38,4 @@ def test_one_short_mixture_trains_a_network_with_one_band_at_its_centre():
 
 def test_every_size_that_a_network_takes_has_limits():
     names = {name for network in NETWORKS.values() for name in inspect.signature(network).parameters}
-    assert names - {"rate_hz", "query_width"} == set(NETWORK_LIMITS)
+    assert names - {"rate_hz", "query_width"} == set(Network.model_fields)

@@ -175,10 +175,10 @@ def test_sources_with_nothing_held_out_and_foreign_folders_are_refused(home, awk
         ("[arms.distance]", "[arms.distance]\nsplit = 3", "split must be a name"),
         ("[0, 1]", "3", "seeds must be a list"),
         ("[0, 1]", "[1, 1]", "no repeats"),
-        ("steps = 2", "", "steps must be"),
+        ("steps = 2", "", "steps is missing"),
         ('sources = "corpus"', "", "nothing to train on"),
-        ("count = 6", "cuont = 6", "'cuont' does not belong"),
-        ("count = 6", "levels = ['loud']", "'loud' does not belong"),
+        ("count = 6", "cuont = 6", "no setting 'cuont'.*Did you mean 'count'"),
+        ("count = 6", "levels = ['loud']", "levels must be some of equal.*'loud'"),
         ("count = 6", "num_sources = 1", "two or more sources"),
     ],
 )
@@ -196,7 +196,7 @@ def test_the_shipped_configs_are_valid(name, arms, pairs):
     for arm in plan.arms:
         keys = dict(arm.options)
         model = keys.pop("model")
-        assert separator_config(model, model, keys.pop("size"), 0, keys).mixing.strategy in arm.name
+        assert separator_config(model, keys.pop("size"), 0, keys).strategy in arm.name
 
 
 def test_the_tests_levels_follow_the_trainings_unless_it_has_its_own(tmp_path):

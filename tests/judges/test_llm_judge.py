@@ -159,10 +159,11 @@ def test_stray_replies_go_to_the_nearest_answer(server, encoder, caplog):
     assert "4 of 5 replies" in caplog.text
 
 
-@pytest.mark.parametrize(("header", "wait_s"), [(None, 0), ("soon", 0), ("7", 7), ("1.5", 1.5), ("date", 90)])
+@pytest.mark.parametrize(("header", "wait_s"), [(None, 0), ("soon", 0), ("7", 7), ("date", 90)])
 def test_a_busy_server_is_given_the_time_that_it_asks_for(server, monkeypatch, header, wait_s):
     waits, now = [], int(time.time())
-    monkeypatch.setattr(endpoint, "time", SimpleNamespace(sleep=waits.append, time=lambda: now))
+    monkeypatch.setattr(endpoint, "time", SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr("solomix.io.remote.time", lambda: now)
     server.retry_after = formatdate(now + 90, usegmt=True) if header == "date" else header
     server.fault = lambda request: (429, "slow down") if len(server.asked) == 1 else None
     assert reply_of(server) == "far"

@@ -68,7 +68,7 @@ def test_an_identity_model_keeps_every_frequency_at_other_rates(rate_hz):
             np.testing.assert_allclose(separator(audio, rate_hz), audio[None], atol=1e-6)
 
 
-def test_what_the_model_cannot_hear_follows_the_highest_source():
+def test_what_lies_above_the_models_band_follows_the_highest_source():
     audio = tone(100, 1, 48_000) + noise(48_000) / 20
     low, middle, high = outputs = Separator(ShuffledBands())(audio, 48_000)
     np.testing.assert_allclose(outputs.sum(0), audio, atol=1e-4)
@@ -85,7 +85,7 @@ def test_sources_keep_their_places_even_across_a_pause(pause_s):
     assert (np.square(outputs - sources).sum(1) < np.square(sources).sum(1) / 1000).all()
 
 
-def test_the_model_hears_its_training_level_and_outputs_keep_the_inputs():
+def test_the_model_gets_its_training_level_and_outputs_keep_the_inputs():
     class Gate(torch.nn.Module):
         def forward(self, mixture):
             return mixture[:, None] * (abs(20 * mixture.std().log10() + 26) < 3.1)
@@ -98,7 +98,7 @@ def test_the_model_hears_its_training_level_and_outputs_keep_the_inputs():
 def test_memory_does_not_grow_with_length():
     separator, second = Separator(Identity(), chunk_s=2), noise(RATE)
     tracemalloc.start()
-    total = sum(piece.shape[1] for piece in separator.stream(itertools.repeat(second, 600), RATE))
+    total = sum(piece.shape[1] for piece in separator.stream(itertools.repeat(second[:, None], 600), RATE))
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert total == 600 * RATE and peak_bytes < 30 * second.nbytes

@@ -131,11 +131,13 @@ def test_mixtures_are_fresh_and_no_recording_leaks(train, tmp_path, monkeypatch)
 
 def test_a_background_is_mixed_in_from_its_training_split_alone(train, tmp_path, monkeypatch):
     for split in ("train", "test"):
-        save(tmp_path / "beds" / f"{split}.wav", tone(6000, 0.5))
-    (tmp_path / "beds" / "clips.csv").write_text("file,label,split\ntrain.wav,hum,train\ntest.wav,hum,test")
+        save(tmp_path / "backgrounds" / f"{split}.wav", tone(6000, 0.5))
+    (tmp_path / "backgrounds" / "clips.csv").write_text(
+        "file,label,split\ntrain.wav,hum,train\ntest.wav,hum,test"
+    )
     seen, batch = [], SeparatorTask.batch
     monkeypatch.setattr(SeparatorTask, "batch", lambda task, at: seen.append(task) or batch(task, at))
-    train(tmp_path / "model", "tdcn", steps=1, background=tmp_path / "beds")
+    train(tmp_path / "model", "tdcn", steps=1, background=tmp_path / "backgrounds")
     mixer = seen[0].data.training
     assert {mixer.recipe(index).stems[2].clip_id for index in range(20)} == {"background:train.wav"}
 

@@ -8,8 +8,6 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from sounds import save, tone
 from typer.testing import CliRunner
 
@@ -139,15 +137,6 @@ def test_other_steps_are_refused_with_the_reason_and_without_pytorch(model, unfi
 def test_resuming_refuses_another_text_encoder(train, unfinished):
     with pytest.raises(SolomixError, match="another text encoder"):
         train(unfinished, encoder_seed=1)
-    assert train(unfinished)["takes_query"]
-
-
-def test_a_checkpoint_from_before_the_encoder_was_recorded_resumes(train, unfinished):
-    with safe_open(path := unfinished / "checkpoint.safetensors", "pt") as file:
-        state = json.loads(file.metadata()["solomix"])
-    del state["settings"]["text_probe"]
-    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
-    save_file(tensors, path, {"solomix": json.dumps(state)})
     assert train(unfinished)["takes_query"]
 
 

@@ -11,15 +11,15 @@ from solomix.detector.training.config import DetectorConfig, read_config
 from solomix.detector.training.paper.config import PaperConfig, read_paper_config
 from solomix.errors import SolomixError
 from solomix.mixing.options import MixOptions
-from solomix.separation.config import NETWORK_LIMITS, TRAINING_KEYS, separator_config
+from solomix.separation.config import Network, SeparatorConfig, separator_config
 from solomix.tables.config_file import config_keys
 
 ARMS = "\n[arms.a]\n[arms.b]\n"
 
 
 def separator(path):
-    with config_keys(path, "docs/separators.md") as keys:
-        return separator_config("resunet", "resunet", "small", 0, keys)
+    with config_keys(path) as keys:
+        return separator_config("resunet", "small", 0, keys)
 
 
 def detector(path):
@@ -41,7 +41,7 @@ def read(tmp_path):
 
 def test_windows_line_ends_a_mark_and_spaces_change_nothing(read):
     config = read(separator, "\ufeff  batch_size=3.0  \r\n\r\n[ network ]\r\n\twidths = [ 4, 8, ]")
-    assert (config.batch_size, config.network) == (3, {"widths": [4, 8]})
+    assert (config.batch_size, config.network.given) == (3, {"widths": [4, 8]})
 
 
 @pytest.mark.parametrize(
@@ -68,10 +68,10 @@ def test_windows_line_ends_a_mark_and_spaces_change_nothing(read):
         ('strategy = "Random "', "Did you mean 'random'"),
         ("Batch-Size = 5", "Did you mean 'batch_size'"),
         ("outputs = 5", r"belongs under \[network\]"),
-        ("[network]\nsteps = 5", r"other keys go above \[network\]"),
+        ("[network]\nsteps = 5", "belongs at the top"),
         ("network = {widht = 5}", "Did you mean 'width'"),
         ("network = {outputs = 0}", "network.outputs must be a whole number from 2"),
-        ("network = {widths = [4, 0]}", "each of network.widths"),
+        ("network = {widths = [4, 0]}", "network.widths must be a list of 2 to 9, with each entry"),
     ],
 )
 def test_a_slip_is_named_with_its_fix(read, line, fix):
@@ -126,8 +126,8 @@ TEST_KEYS = ["sources", "split", "count", "levels", "seed", "judge", "seconds", 
 PLACES = [
     *((detector, f"{name}.{key.name} = VALUE") for name, kind in SECTIONS for key in fields(kind)),
     *((read_paper_config, f"{key.name} = VALUE") for key in fields(PaperConfig)),
-    *((separator, f"{key} = VALUE") for key in TRAINING_KEYS if key != "network"),
-    *((separator, f"network.{key} = VALUE") for key in NETWORK_LIMITS),
+    *((separator, f"{key} = VALUE") for key in SeparatorConfig.model_fields if key != "network"),
+    *((separator, f"network.{key} = VALUE") for key in Network.model_fields),
     *((comparison, f"steps = 1\nsources = 'x'\ntest.{key} = VALUE{ARMS}") for key in TEST_KEYS),
     *(
         (comparison, f"steps = 1\nsources = 'x'\ntrain.{key} = VALUE{ARMS}")

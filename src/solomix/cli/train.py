@@ -143,7 +143,7 @@ def _separator_text(card: dict[str, Any], out: Path) -> str:
     query = ["--query", card.get("example_query") or "TEXT"] if card["takes_query"] else []
     module = ["--module", card["module"]] if card["module"] else []
     use = command_line("separate", out, "AUDIO", "--out", "DIR", *query, *module)
-    gain_db, clips = card["validation"]["si_sdr_i"], card.get("validation_clips", FEW_VALIDATION_CLIPS)
+    gain_db, clips = card["validation"]["si_sdr_i"], card["validation_clips"]
     if gain_db >= LEAST_USEFUL_GAIN_DB:
         lines = [f"SI-SDR improves by {gain_db:.1f} dB on the validation recordings.", f"Use it with: {use}"]
     else:

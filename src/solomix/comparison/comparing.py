@@ -31,9 +31,9 @@ from solomix.io.folders import exclusive, full_path
 from solomix.io.locations import full_location
 from solomix.messages import log
 from solomix.mixing.mix import mix
-from solomix.mixing.options import checked_number
-from solomix.separation.clips import heard_clips
+from solomix.separation.clips import trainable_clips
 from solomix.separation.train import train_separator
+from solomix.tables.config_file import Whole, checked
 
 TEST_CLIPS_FILE = "test-clips.parquet"
 
@@ -57,7 +57,7 @@ def compare(
     """
     shared, held_out = ([full_location(source) for source in as_sources(each)] for each in (sources, test))
     plan = read_comparison_config(full_path(config), shared, held_out, steps)
-    workers, out = checked_number("workers", workers, int, 1, 1_024), own_folder(out, COMPARISON_FILE)
+    workers, out = checked("workers", workers, Whole, 1, 1_024), own_folder(out, COMPARISON_FILE)
     if (out / COMPARISON_FILE).exists():
         COMPARISON.settings(out / COMPARISON_FILE)  # refuses a damaged table, or a later release's
     with needs_extra("train", "Training"):
@@ -114,7 +114,9 @@ def _curated(arms: Sequence[Arm], out: Path) -> list[Arm]:
 def _training_clips(arm: Arm) -> pl.DataFrame:
     option = arm.options.get
     with _blamed_on(arm):
-        return heard_clips(arm.sources, option("background", ()), option("split"), bool(option("all_splits")))
+        return trainable_clips(
+            arm.sources, option("background", ()), option("split"), bool(option("all_splits"))
+        )
 
 
 def _rehearse(arm: Arm, out: Path) -> None:

@@ -1,35 +1,88 @@
-"""The config of a comparison: its arms, its seeds and its test mixtures. docs/evaluating.md has the keys."""
+"""The config of a comparison: its arms, its seeds and its test mixtures."""
 
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from solomix.comparison.results import TEST_LEVELS
+from pydantic import AfterValidator, Field, model_validator
+
 from solomix.errors import SolomixError
 from solomix.io.folders import full_path
 from solomix.io.locations import full_location, is_url
-from solomix.mixing.options import MixOptions, check_choice, checked_flag, checked_number
-from solomix.separation.config import (
-    LIMITS,
-    MIXER_KEYS,
-    MODELS,
-    TRAINING_KEYS,
-    check_source_keys,
-    early_config,
-)
-from solomix.tables.config_file import check_keys, config_keys, table_in
+from solomix.mixing.options import MixOptions
+from solomix.separation.config import MAX_SEED, MAX_STEPS, Name, NamedJudge, Size, separator_config
+from solomix.tables.config_file import Flag, Listed, Settings, Text, Whole, config_keys, setting
 
 # Steps and seeds are the same for every arm. The others would hide an arm's settings from this config.
 NOT_FOR_ARMS = ("steps", "seed", "seeds", "config", "out")
-ARM_KEYS = ("sources", "curate", "against", "model", "size")
-TEST_MIX_KEYS = ("seed", "judge", *(key for key in MIXER_KEYS if key not in ("strategy", "absent_share")))
 LEVEL_KEYS = ("judge", "gamma_db")  # the test takes these from [train], unless it has its own
 PATH_KEYS = ("judge", "text_encoder", "impulse_responses")  # the first two may be names instead
 
 Locations = tuple[str | Path, ...]  # a URL stays text, since Path would fold its two slashes
+T = TypeVar("T")
+
+
+def _distinct(values: list[T]) -> list[T]:
+    if len(set(values)) < len(values):
+        raise ValueError
+    return values
+
+
+Distinct = Annotated[Listed[T], AfterValidator(_distinct)]
+Written = Annotated[Distinct[Text], "a path or a URL, or a list of them with no repeats"]
+Seeds = Annotated[
+    Distinct[Annotated[Whole, Field(ge=0, le=MAX_SEED)]],
+    f"a list of whole numbers from 0 to {MAX_SEED:,}, with no repeats",
+]
+Levels = Annotated[
+    Distinct[Literal["equal", "uniform", "judge"]], "some of equal, uniform and judge, with no repeats"
+]
+
+
+class ArmSettings(Settings, extra="allow"):
+    """These, and the settings of a separator except `steps`. `[train]` holds for every arm."""
+
+    sources: Written = setting([], "What the arm trains on, in place of the sources at the top.")
+    curate: Flag = setting(False, "Whether to train on a run of the sources, made with the default settings.")
+    against: Annotated[Distinct[Text], "an arm's name, or a list of names"] = setting(
+        [], "The arms that it is set against. If no arm has this, each is set against the first."
+    )
+    model: Text = setting("resunet", "`resunet`, `tdcn` or your `package.module:factory`.")
+    size: Size = setting("small", "The model's size.")
+
+
+class TestSettings(MixOptions):
+    """These, and the options of the mixer except `strategy` and `absent_share`."""
+
+    sources: Written = setting([], "The test clips. The default is the sources at the top.")
+    split: Name | None = setting(None, "The default is the test split, else the validation split, else all.")
+    count: Whole = setting(500, "The number of mixtures at each of the levels.", 2, 1_000_000)
+    levels: Levels = setting(
+        ["equal", "uniform", "judge"], "How the test's levels are set. `equal` is 0 dB.", min_length=1
+    )
+    judge: NamedJudge = setting("default", "Like `gamma_db`, it is that of `[train]` unless it is set here.")
+
+    @model_validator(mode="after")
+    def _has_a_sound_to_remove(self) -> Self:
+        for name in self.model_fields_set & {"strategy", "absent_share"}:
+            raise ValueError(f"{name} cannot be set. Choose the test's mixtures with `levels`.")
+        if self.num_sources[0] < 2:
+            raise ValueError("test mixtures need two or more sources.")
+        return self
+
+
+class ComparisonSettings(Settings):
+    """Paths start from the config's folder."""
+
+    steps: Whole = setting(..., "The training steps of every arm.", 1, MAX_STEPS)
+    seeds: Seeds = setting([0, 1, 2], "Each arm is trained once for each seed.", min_length=1)
+    sources: Written = setting([], "What the arms train on. SOURCE on the command line replaces it.")
+    train: ArmSettings = setting({}, "Settings for every arm.")
+    arms: dict[str, ArmSettings] = setting({}, "Two or more `[arms.NAME]` tables.")
+    test: TestSettings = setting({}, "The test mixtures.")
 
 
 @dataclass(frozen=True)
@@ -61,99 +114,53 @@ class ComparisonConfig:
 def read_comparison_config(
     path: Path, sources: Sequence[str | Path], test_sources: Sequence[str | Path], steps: int | None
 ) -> ComparisonConfig:
-    """`sources`, `test_sources` and `steps` replace the config's own. Its paths start from its folder."""
-    with config_keys(path, "docs/evaluating.md") as keys:
-        check_keys(keys, ("steps", "seeds", "sources", "train", "arms", "test"), "the top level")
-        shared = tuple(sources) or _locations(keys, "sources", path.parent)
-        steps = checked_number("steps", keys.get("steps") if steps is None else steps, *LIMITS["steps"])
-        seeds = [
-            checked_number("each of seeds", seed, *LIMITS["seed"])
-            for seed in _listed(keys, "seeds", [0, 1, 2])
-        ]
-        train = table_in(keys, "train")
-        tables = {name: table_in(keys["arms"], name) for name in table_in(keys, "arms")}
-        arms = [_arm(name, train | own, shared, path.parent) for name, own in tables.items()]
+    """`sources`, `test_sources` and `steps` replace the config's own."""
+    with config_keys(path) as keys:
+        config, folder = (
+            ComparisonSettings.of(**keys | ({} if steps is None else {"steps": steps})),
+            path.parent,
+        )
+        shared, train = tuple(sources) or _locations(config.sources, folder), keys.get("train", {})
+        tables = {name: ArmSettings.of(**train | keys["arms"][name]) for name in config.arms}
+        arms = [_arm(name, table, shared, folder) for name, table in tables.items()]
         if len(arms) < 2 or len({name.lower() for name in tables}) < len(arms):
             raise ValueError("it needs two or more [arms.NAME] tables, with different names")
-        levels = {key: value for key, value in train.items() if key in LEVEL_KEYS}
-        test = _test_set(
-            levels | table_in(keys, "test"), tuple(test_sources), shared or arms[0].sources, path.parent
-        )
-        return ComparisonConfig(steps, seeds, arms, _pairs(tables, train), test)
+        test = config.test
+        options = {key: train[key] for key in LEVEL_KEYS if key in train} | keys.get("test", {})
+        options = {key: value for key, value in options.items() if key in (*MixOptions.model_fields, "judge")}
+        held_out = tuple(test_sources) or _locations(test.sources, folder) or shared or arms[0].sources
+        test_set = TestSet(held_out, test.split, test.count, test.levels, _with_full_paths(options, folder))
+        return ComparisonConfig(config.steps, config.seeds, arms, _pairs(tables), test_set)
 
 
-def _arm(name: str, keys: dict[str, Any], shared: Locations, folder: Path) -> Arm:
+def _arm(name: str, table: ArmSettings, shared: Locations, folder: Path) -> Arm:
+    """Its settings are checked now, since it trains only after curation and the test mixtures are done."""
+    training = table.model_extra or {}
     if not re.fullmatch(r"[^\W_][\w-]{0,59}", name):
         raise ValueError(f"the arm {name!r} needs a short name of letters, digits, - and _")
-    if fixed := [key for key in NOT_FOR_ARMS if key in keys]:
-        raise ValueError(
-            f"{name} cannot have its own {fixed[0]!r}; steps and seeds go at the top, for all arms"
-        )
-    if not (sources := _locations(keys, "sources", folder) or shared):
+    if fixed := [key for key in NOT_FOR_ARMS if key in training]:
+        raise ValueError(f"{name} cannot have its own {fixed[0]!r}; steps and seeds go at the top")
+    if not (sources := _locations(table.sources, folder) or shared):
         raise ValueError(f"{name} has nothing to train on; give a SOURCE after the config, or set `sources`")
-    options = {key: value for key, value in keys.items() if key not in ("sources", "curate", "against")}
     try:
-        curate = checked_flag("curate", keys.get("curate", False))
-        _check_training(options)
+        background = separator_config(table.model, table.size, 0, training).background
     except SolomixError as error:
         raise SolomixError(f"Arm {name}: {error}") from None
-    if "background" in keys:
-        options["background"] = list(map(str, _locations(keys, "background", folder)))
-    return Arm(name, sources, curate, _with_full_paths(options, folder))
+    options = table.model_dump(exclude_unset=True, exclude={"sources", "curate", "against"})
+    if isinstance(background, list) and background:
+        options["background"] = list(map(str, _locations(list(map(str, background)), folder)))
+    return Arm(name, sources, table.curate, _with_full_paths(options, folder))
 
 
-def _check_training(options: dict[str, Any]) -> None:
-    """Here, because an arm first trains only after the sources are curated and the test mixtures made."""
-    check_keys(options, (*ARM_KEYS, *TRAINING_KEYS), "an arm or [train]")
-    keys = dict(options)
-    model, size = keys.pop("model", "resunet"), keys.pop("size", "small")
-    if not (isinstance(model, str) and ":" in model):
-        check_choice("model", model, (*MODELS, "package.module:factory"))
-    early_config(model, size, keys)
-
-
-def _pairs(arms: dict[str, dict[str, Any]], train: dict[str, Any]) -> list[tuple[str, str]]:
+def _pairs(arms: dict[str, ArmSettings]) -> list[tuple[str, str]]:
     first, *others = arms
-    pairs = [
-        (name, other)
-        for name, keys in arms.items()
-        if "against" in train | keys
-        for other in _listed(train | keys, "against", [])
-        if other != name
-    ]
+    pairs = [(name, other) for name, arm in arms.items() for other in arm.against if other != name]
     if unknown := [other for _, other in pairs if other not in arms]:
         raise ValueError(f"`against` names {unknown[0]!r}, but the arms are {', '.join(arms)}")
     return pairs or [(name, first) for name in others]
 
 
-def _test_set(keys: dict[str, Any], given: Locations, shared: Locations, folder: Path) -> TestSet:
-    check_keys(keys, ("sources", "split", "count", "levels", *TEST_MIX_KEYS), "[test]")
-    levels = _listed(keys, "levels", list(TEST_LEVELS))
-    check_keys(levels, TEST_LEVELS, "the test's levels")
-    check_source_keys(keys)
-    options = _with_full_paths({key: keys[key] for key in TEST_MIX_KEYS if key in keys}, folder)
-    if MixOptions.of(**{key: value for key, value in options.items() if key != "judge"}).num_sources[0] < 2:
-        raise ValueError("test mixtures need two or more sources")
-    count = checked_number("count", keys.get("count", 500), int, 2, 1_000_000)
-    sources = given or _locations(keys, "sources", folder) or shared
-    return TestSet(sources, keys.get("split"), count, levels, options)
-
-
-def _listed(keys: dict[str, Any], name: str, default: list[Any]) -> list[Any]:
-    """One piece of text stands for a list of just that. One number does not: `seeds = 3` could mean three."""
-    if name not in keys:
-        return default
-    values = [keys[name]] if isinstance(keys[name], str) else keys[name]
-    is_flat = isinstance(values, list) and not any(isinstance(value, list | dict) for value in values)
-    if not is_flat or not values or len(set(values)) < len(values):
-        raise ValueError(f"{name} must be a list with no repeats, not {keys[name]!r}")
-    return values
-
-
-def _locations(keys: dict[str, Any], name: str, folder: Path) -> Locations:
-    written = _listed(keys, name, [])
-    if wrong := [each for each in written if not (isinstance(each, str) and each.strip())]:
-        raise ValueError(f"{name} must be paths or URLs in quotes, not {wrong[0]!r}")
+def _locations(written: Sequence[str], folder: Path) -> Locations:
     return tuple(_from(folder, each) for each in written)
 
 

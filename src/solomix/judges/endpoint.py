@@ -6,12 +6,12 @@ import time
 import urllib.request
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from email.utils import mktime_tz, parsedate_tz
 from http.client import HTTPException
 from typing import Any, NamedTuple
 from urllib.error import HTTPError
 
 from solomix.errors import SolomixError
+from solomix.io.remote import retry_after_s
 from solomix.judges.chat import REPLY_TOKENS, conversation, without_thinking
 from solomix.judges.judge import ANSWER_WORDS
 from solomix.messages import log
@@ -146,7 +146,7 @@ class EndpointLlm:
             ) from None
         # Servers quote a key that they refuse. A placeholder such as "x" is no secret.
         body = body.replace(key, "[key]") if len(key) >= 8 else body
-        return _Response(status, body, _wait_s(response.headers.get("Retry-After", "")))
+        return _Response(status, body, retry_after_s(response.headers, 0))
 
 
 def _with_longer_reply(options: dict[str, int]) -> dict[str, int]:
@@ -163,10 +163,3 @@ def _without_refused(options: dict[str, int], refusal: str) -> dict[str, int]:
     elif "temperature" in refusal and "support" in refusal:
         options.pop("temperature", None)
     return options
-
-
-def _wait_s(retry_after: str) -> float:
-    """The header holds either seconds or a date."""
-    if date := parsedate_tz(retry_after):
-        return mktime_tz(date) - time.time()
-    return float(retry_after) if retry_after.replace(".", "", 1).isdecimal() else 0

@@ -31,6 +31,7 @@ class Answers(ABC):
 
 class Judge(ABC):
     name: str  # `load_judge` reads it back. It never holds a secret.
+    fingerprint: str | None = None  # of a table's answers, which can change under the same name
 
     @abstractmethod
     def ask(self, pairs: Sequence[Pair]) -> np.ndarray:

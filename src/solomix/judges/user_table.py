@@ -1,5 +1,6 @@
 """A user's own table as the judge: answers for pairs, or a level for each sound."""
 
+import hashlib
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,7 +35,7 @@ SUM_TOLERANCE = 0.02  # three times 0.33 will do
 
 class LevelTableJudge(LevelJudge):
     def __init__(self, name: str, rows: dict[str, tuple[float, float]]) -> None:
-        self.name = name
+        self.name, self.fingerprint = name, _fingerprint(rows)
         self._rows = rows
 
     def levels(self, descriptions: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +46,7 @@ class LevelTableJudge(LevelJudge):
 
 class PairTableJudge(Judge):
     def __init__(self, name: str, rows: dict[Pair, Chances]) -> None:
-        self.name = name
+        self.name, self.fingerprint = name, _fingerprint(rows)
         # A pair that is given in one order only implies the other.
         self._rows = {pair[::-1]: chances[::-1] for pair, chances in rows.items()} | rows
 
@@ -145,6 +146,10 @@ def _by_key(path: Path, keys: Sequence[Key], values: Sequence[Value | None]) -> 
     if count := values.count(None):
         log.warning(f"{path}: {count:,} of {len(values):,} rows have no answer or level, and are left out.")
     return {key: value for key, (_, value) in found.items()}
+
+
+def _fingerprint(rows: dict[Key, Value]) -> str:
+    return hashlib.sha256(repr(sorted(map(repr, rows.items()))).encode()).hexdigest()[:16]
 
 
 def _key(description: str) -> str:

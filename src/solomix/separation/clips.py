@@ -22,10 +22,10 @@ MIN_RECORDINGS = 8
 SPLIT_TRIES = 20
 
 
-def heard_clips(
+def trainable_clips(
     sources: Sequence[str | Path], background: Sequence[str | Path], split: str | None, all_splits: bool
 ) -> pl.DataFrame:
-    """All that a model may hear, in training or in validation, backgrounds included."""
+    """All that a model may train or validate on, backgrounds included."""
     clips = read_clips(sources, background, split)
     return clips if all_splits else training_part(clips, ", ".join(map(str, sources)))
 
@@ -38,7 +38,7 @@ def separator_clips(
 ) -> pl.DataFrame:
     """The clips to learn from, with `is_validation`. That does not depend on the seed, so runs compare."""
     named = ", ".join(map(str, sources))
-    clips = heard_clips(sources, background, split, config.all_splits)
+    clips = trainable_clips(sources, background, split, config.all_splits)
     if background and not clips["is_background"].any():
         raise SolomixError("The background holds only held-out splits. Give its training split.")
     is_event = ~pl.col("is_background")
@@ -48,13 +48,15 @@ def separator_clips(
     share = float(np.clip(VALIDATION_SHARE * count, *VALIDATION_RECORDINGS)) / max(
         count, 2 * VALIDATION_RECORDINGS[0]
     )
-    kinds = pl.col("recording") if config.mixing.allow_same_label else pl.coalesce("label", "recording")
+    kinds = pl.col("recording") if config.allow_same_label else pl.coalesce("label", "recording")
     for seed in range(SPLIT_TRIES if count >= MIN_RECORDINGS else 0):
         parts = assign_splits(clips, {"train": 1 - share, "validation": share}, seed)
         clips = clips.with_columns(is_validation=parts == "validation")
         sides = [clips.filter(is_event, is_validation=side) for side in (False, True)]
-        keeps_a_bed = not background or clips.filter(is_validation=False)["is_background"].any()
-        if keeps_a_bed and all(min(side.n_unique(kinds), side.n_unique("recording")) > 1 for side in sides):
+        keeps_a_background = not background or clips.filter(is_validation=False)["is_background"].any()
+        if keeps_a_background and all(
+            min(side.n_unique(kinds), side.n_unique("recording")) > 1 for side in sides
+        ):
             return clips
     raise SolomixError(
         f"{named} has {counted(count, 'recording')} to train on. Training and validation each need two kinds "

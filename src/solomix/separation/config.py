@@ -1,22 +1,33 @@
 """The settings of a separator's training: a preset, then a config's keys, then the caller's."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
-from os import PathLike
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
 
 from solomix.errors import SolomixError
 from solomix.judges.judge import Judge
 from solomix.messages import did_you_mean
-from solomix.mixing.options import MixOptions, check_choice, checked_flag, checked_number
+from solomix.mixing.options import MixOptions
+from solomix.tables.config_file import (
+    Flag,
+    Listed,
+    Number,
+    SettingError,
+    Settings,
+    Text,
+    Whole,
+    checked,
+    setting,
+)
 
-MODELS, SIZES = ("resunet", "tdcn"), ("small", "paper")
-MIXER_KEYS = [name for name in MixOptions.model_fields if name != "seed"]
-SOURCE_KEYS = ["judge", "background", "split", "workers"]
+MODELS = ("resunet", "tdcn")
+LOSSES = {"resunet": ("snr", "l1"), "tdcn": ("mixit", "efficient_mixit")}
+MAX_EXHAUSTIVE_OUTPUTS = 16
+MAX_STEPS, MAX_SEED = 10**9, 2**31 - 1
 
-QUERIED = {"loss": "snr", "seconds": 2.0, "speed_change": 0.25}
-UNQUERIED = {"loss": "mixit", "seconds": 2.0, "batch_size": 16}
 PAPER = {
     "steps": 200_000,
     "batch_size": 18,
@@ -27,8 +38,8 @@ PAPER = {
     "measure": "window",
 }
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
-    ("resunet", "small"): QUERIED,
-    ("tdcn", "small"): UNQUERIED,
+    ("resunet", "small"): {"loss": "snr", "seconds": 2.0, "speed_change": 0.25},
+    ("tdcn", "small"): {"loss": "mixit", "seconds": 2.0, "batch_size": 16},
     ("resunet", "paper"): PAPER
     | {"loss": "l1", "seconds": 10.0, "optimiser": "amsgrad", "learning_rate": 1e-3, "schedule": "audiosep"}
     | {"text_encoder": "clap"},
@@ -37,170 +48,128 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
 }
 SMALL_OWN_MODULE: dict[str, Any] = {"optimiser": "adam", "learning_rate": 1e-3}
 
-# The type, the least and the most.
-LIMITS: dict[str, tuple[type, float, float]] = {
-    "steps": (int, 1, 10**9),
-    "seed": (int, 0, 2**31 - 1),
-    "batch_size": (int, 1, 4_096),
-    "learning_rate": (float, 1e-9, 1),
-    "weight_decay": (float, 0, 10),
-    "average_decay": (float, 0, 0.99999),
-    "max_gradient_norm": (float, 0, math.inf),
-    "speed_change": (float, 0, 1),
-    "sparsity_weight": (float, 0, 1_000),
-    "sparsity_from_step": (int, 0, 10**9),
-    "validate_every": (int, 1, 10**9),
-    "validation_mixtures": (int, 1, 100_000),
-}
-CHOICES = {
-    "optimiser": ("muon", "adam", "amsgrad"),
-    "schedule": ("cosine", "audiosep", "halving"),
-    "precision": ("auto", "float32", "bfloat16"),
-}
-# The same, for the arguments of all the built-in networks. That of `widths` holds for each entry.
-NETWORK_LIMITS: dict[str, tuple[type, float, float]] = {
-    "outputs": (int, 2, 64),
-    "widths": (int, 1, 2_048),
-    "bands": (int, 2, 1_024),
-    "window_s": (float, 0.001, 1),
-    "film_width": (int, 1, 4_096),
-    "query_dropout": (float, 0, 0.99),
-    "filters": (int, 1, 4_096),
-    "width": (int, 1, 4_096),
-    "hidden": (int, 1, 4_096),
-    "repeats": (int, 1, 16),
-    "dilations": (int, 1, 16),
-}
-UNET_LEVELS = range(2, 10)  # each level halves the bins
-MAX_EXHAUSTIVE_OUTPUTS = 16
-LOSSES = {"resunet": ("snr", "l1"), "tdcn": ("mixit", "efficient_mixit")}
+
+def _text_encoder(value: Any) -> Any:
+    if not value or not (isinstance(value, Path) or hasattr(value, "encode")):  # text has `encode` too
+        raise ValueError
+    return value
 
 
-@dataclass(frozen=True)
-class SeparatorConfig:
-    """docs/separators.md explains each."""
-
-    model: str
-    size: str
-    seed: int
-    loss: str
-    mixing: MixOptions
-    steps: int = 1_500
-    batch_size: int = 24
-    optimiser: str = "muon"
-    learning_rate: float = 5e-3
-    weight_decay: float = 0.05
-    schedule: str = "cosine"
-    average_decay: float = 0.99
-    max_gradient_norm: float = 2.0
-    speed_change: float = 0.0
-    sparsity_weight: float = 0.0
-    sparsity_from_step: int = 0
-    precision: str = "auto"
-    validate_every: int = 250
-    validation_mixtures: int = 256
-    text_encoder: str | None = "minilm"
-    all_splits: bool = False
-    network: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        vars(self).update({name: checked_number(name, getattr(self, name), *LIMITS[name]) for name in LIMITS})
-        for name, choices in CHOICES.items():
-            check_choice(name, getattr(self, name), choices)
-        vars(self).update(
-            all_splits=checked_flag("all_splits", self.all_splits), network=_checked_network(self.network)
-        )
-        if self.loss in LOSSES["tdcn"] and "outputs" in self.network:
-            check_outputs(self.network["outputs"], self.loss)
+Size = Literal["small", "paper"]
+Loss = Literal["snr", "l1", "mixit", "efficient_mixit"]
+Name = Annotated[Text, "a name in quotes"]
+NamedJudge = Annotated[Text | Path | Judge, "a name or a path"]
+NamedEncoder = Annotated[Any, AfterValidator(_text_encoder), "a name or a path"]
+Paths = Annotated[Listed[Text | Path] | Path, "a path or a URL, or a list of them"]
 
 
-OWN_KEYS = [
-    each.name for each in fields(SeparatorConfig) if each.name not in ("model", "size", "seed", "mixing")
-]
-TRAINING_KEYS = [*OWN_KEYS, *MIXER_KEYS, *SOURCE_KEYS]
+class Network(Settings):
+    """The sizes of a built-in network. Each takes only some, and a model's separator.json lists them."""
+
+    outputs: Whole | None = setting(None, "How many sounds `tdcn` gives.", 2, 64)
+    widths: list[Annotated[Whole, Field(ge=1, le=2_048)]] | None = setting(
+        None, "The channels at each level of `resunet`.", min_length=2, max_length=9
+    )
+    bands: Whole | None = setting(None, "The mel bands of a `small` model.", 2, 1_024)
+    window_s: Number | None = setting(None, "The STFT window of a `small` model.", 0.001, 1)
+    film_width: Whole | None = setting(
+        None, "The width of the query's code in a `small` `resunet`.", 1, 4_096
+    )
+    query_dropout: Number | None = setting(None, "Dropout on the query of a `small` `resunet`.", 0, 0.99)
+    filters: Whole | None = setting(None, "The size of the learned basis of a `paper` `tdcn`.", 1, 4_096)
+    width: Whole | None = setting(None, "The channels between the blocks of `tdcn`.", 1, 4_096)
+    hidden: Whole | None = setting(None, "The channels inside a block of `tdcn`.", 1, 4_096)
+    repeats: Whole | None = setting(None, "How many stacks of blocks `tdcn` has.", 1, 16)
+    dilations: Whole | None = setting(None, "The blocks in each stack of `tdcn`.", 1, 16)
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
 
 
-class NetworkError(SolomixError):
-    """A fault in `network` that shows only when the network is built."""
+class SeparatorConfig(MixOptions):
+    """The options of the mixer, and these. The model and its size replace some defaults with a preset."""
+
+    steps: Whole = setting(1_500, "The number of training steps.", 1, MAX_STEPS)
+    batch_size: Whole = setting(24, "The mixtures in a step, for each process.", 1, 4_096)
+    loss: Loss = setting(
+        "snr", "`efficient_mixit` assigns outputs by least squares, and so allows more than 16."
+    )
+    sparsity_weight: Number = setting(
+        0.0, "MixIT's penalty on spreading a sound over outputs. A published weight is 23.", 0, 1_000
+    )
+    sparsity_from_step: Whole = setting(0, "The step at which that penalty begins.", 0, MAX_STEPS)
+    optimiser: Literal["muon", "adam", "amsgrad"] = setting(
+        "muon", "Muon needs a model with a `hidden_matrices()` method."
+    )
+    learning_rate: Number = setting(5e-3, "The peak learning rate.", 1e-9, 1)
+    weight_decay: Number = setting(0.05, "Decoupled weight decay, as in AdamW.", 0, 10)
+    schedule: Literal["cosine", "audiosep", "halving"] = setting(
+        "cosine", "How the learning rate changes. `audiosep` reaches the peak only after 30,000 steps."
+    )
+    average_decay: Number = setting(0.99, "The decay of the weights' moving average. 0 is off.", 0, 0.99999)
+    max_gradient_norm: Number = setting(2.0, "Gradients are clipped to this norm. 0 is off.", 0, math.inf)
+    speed_change: Number = setting(0.0, "Each batch is played up to this share faster or slower.", 0, 1)
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto", "`auto` is bfloat16 on a GPU that supports it."
+    )
+    validate_every: Whole = setting(250, "The steps between validations.", 1, MAX_STEPS)
+    validation_mixtures: Whole = setting(256, "The mixtures in each validation.", 1, 100_000)
+    text_encoder: NamedEncoder | None = setting(
+        "minilm", "What reads the queries: `minilm`, `clap`, or a CLAP model's hub id or folder."
+    )
+    all_splits: Flag = setting(False, "Whether to train on held-out splits too, as the paper does.")
+    judge: NamedJudge = setting("default", "The judge of distances.")
+    background: Paths = setting([], "Clips to use as backgrounds.")
+    split: Name | None = setting(None, "The one split to train on.")
+    workers: Whole | None = setting(None, "The processes that decode the audio.", 1, 1_024)
+    network: Network = setting({}, "The network's sizes.")
+
+    @model_validator(mode="after")
+    def _has_few_enough_outputs(self) -> Self:
+        if self.network.outputs and self.loss in LOSSES["tdcn"]:
+            check_outputs(self.network.outputs, self.loss)
+        return self
+
+    @property
+    def mix_options(self) -> dict[str, Any]:
+        return self.model_dump(include=set(MixOptions.model_fields))
+
+    def for_card(self) -> dict[str, Any]:
+        """As a model's card and checkpoint record it, without the settings that may be paths or objects."""
+        apart = {*MixOptions.model_fields, "text_encoder", "judge", "background", "split", "workers"}
+        own = self.model_dump(exclude=apart)
+        return own | {"seed": self.seed, "mixing": self.mix_options, "network": self.network.given}
 
 
 def check_outputs(count: int, loss: str) -> None:
     if count < 2:
         raise SolomixError("MixIT needs a model with two outputs or more: (batch, outputs, samples).")
     if count > MAX_EXHAUSTIVE_OUTPUTS and loss == "mixit":
-        raise SolomixError(f"{count} outputs have too many assignments to try. Set loss = 'efficient_mixit'.")
+        fault = f"{count} outputs have too many assignments to try. Set loss = 'efficient_mixit'."
+        raise SettingError(fault, "network")
 
 
-def _checked_network(sizes: Any) -> dict[str, Any]:
-    if not isinstance(sizes, Mapping):
-        raise SolomixError(f"network must be a table, such as {{outputs = 8}}, not {sizes!r}.")
-    checked = {}
-    for name, value in sizes.items():
-        if name not in NETWORK_LIMITS:
-            raise SolomixError(
-                f"network has no setting {name!r}.{did_you_mean(name, NETWORK_LIMITS)} "
-                f"The networks have: {', '.join(NETWORK_LIMITS)}. In a config, other keys go above [network]."
-            )
-        if name != "widths":
-            checked[name] = checked_number(f"network.{name}", value, *NETWORK_LIMITS[name])
-        elif isinstance(value, list | tuple) and len(value) in UNET_LEVELS:
-            checked[name] = [
-                checked_number("each of network.widths", each, *NETWORK_LIMITS[name]) for each in value
-            ]
-        else:
-            raise SolomixError(
-                f"network.widths must be a list of {UNET_LEVELS[0]} to {UNET_LEVELS[-1]} numbers, "
-                f"not {value!r}."
-            )
-    return checked
-
-
-def separator_config(model: str, kind: str, size: str, seed: int, keys: Mapping[str, Any]) -> SeparatorConfig:
-    """`kind` is `model`, or for a user's module the built-in model that is called in the same way."""
-    if unknown := [name for name in keys if name not in TRAINING_KEYS]:
-        hint = did_you_mean(unknown[0], TRAINING_KEYS)
-        if unknown[0].lower() in ("model", "size", "seed"):
-            hint = " The model, its size and the seed are options of the command."
-        elif unknown[0] in NETWORK_LIMITS:
-            hint = " It belongs under [network]."
+def separator_config(
+    model: Any, size: str, seed: int, keys: Mapping[str, Any], takes_query: bool | None = None
+) -> SeparatorConfig:
+    """`takes_query` is for a user's module. Until that is built, it is guessed from the loss."""
+    for name in {"model", "size", "seed"}.intersection(keys):
+        raise SettingError(f"There is no setting {name!r}. It is an option of the command.", name)
+    if isinstance(model, str) and model not in MODELS and ":" not in model:
         raise SolomixError(
-            f"Training has no setting {unknown[0]!r}.{hint} The settings are: {', '.join(TRAINING_KEYS)}."
+            f"There is no model {model!r}.{did_you_mean(model, MODELS)} "
+            f"Use {', '.join(MODELS)} or package.module:factory."
         )
-    check_source_keys(keys)
-    keys = PRESETS[kind, size] | (SMALL_OWN_MODULE if model != kind and size == "small" else {}) | dict(keys)
-    check_choice("loss", keys["loss"], LOSSES[kind])
-    if kind == "tdcn":
-        keys["text_encoder"] = None
-    mixing = MixOptions.of(seed=seed, **{name: keys[name] for name in MIXER_KEYS if name in keys})
-    return SeparatorConfig(
-        model, size, seed, mixing=mixing, **{name: keys[name] for name in OWN_KEYS if name in keys}
-    )
-
-
-def early_config(model: Any, size: str, keys: Mapping[str, Any]) -> SeparatorConfig:
-    """To check `keys` without PyTorch. How a user's module is called is a guess until it is built."""
-    check_choice("size", size, SIZES)
+    size, seed = checked("size", size, Size), checked("seed", seed, Whole, 0, MAX_SEED)
     if model in MODELS:
-        return separator_config(model, model, size, 0, keys)
-    return separator_config("own", "tdcn" if keys.get("loss") in LOSSES["tdcn"] else "resunet", size, 0, keys)
-
-
-def check_source_keys(keys: Mapping[str, Any]) -> None:
-    """These go on to readers that take their types on trust."""
-    kinds: dict[str, tuple[Any, str]] = {
-        "split": (str, "a name in quotes"),
-        "judge": (str | PathLike | Judge, "a name or a path"),
-        "impulse_responses": (str | PathLike, "a path"),
-        "background": (str | PathLike | Iterable, "a path, or a list of paths"),
-    }
-    for name, (kind, wanted) in kinds.items():
-        value = keys.get(name)
-        parts = value if isinstance(value, list) else []
-        is_right = isinstance(value, kind) and all(isinstance(part, str | PathLike) for part in parts)
-        if not (value is None or is_right) or isinstance(value, Mapping):
-            raise SolomixError(f"{name} must be {wanted}, not {value!r}.")
-    encoder = keys.get("text_encoder")
-    if not (encoder is None or isinstance(encoder, PathLike) or hasattr(encoder, "encode")) or encoder == "":
-        raise SolomixError(f"text_encoder must be a name or a path, not {encoder!r}.")
-    if keys.get("workers") is not None:
-        checked_number("workers", keys["workers"], int, 1, 1_024)
+        kind, preset = model, PRESETS[model, size]
+    else:
+        takes_query = keys.get("loss") not in LOSSES["tdcn"] if takes_query is None else takes_query
+        kind = "resunet" if takes_query else "tdcn"
+        preset = PRESETS[kind, size] | (SMALL_OWN_MODULE if size == "small" else {})
+    unqueried = {"text_encoder": None} if kind == "tdcn" else {}
+    config = SeparatorConfig.of(**{**preset, **keys, **unqueried, "seed": seed})
+    if config.loss not in LOSSES[kind]:
+        raise SettingError(f"loss must be one of {', '.join(LOSSES[kind])}, not {config.loss!r}.", "loss")
+    return config

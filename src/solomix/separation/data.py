@@ -35,7 +35,7 @@ class SeparatorData:
         encoder: TextEncoder | None,
         **mixer_arguments: Any,
     ) -> None:
-        options = config.mixing.model_dump()
+        options = config.mix_options
         self.embeddings = None if encoder is None else _embeddings(encoder, clips)
         self.training = Mixer(sources, clips=clips.filter(is_validation=False), **mixer_arguments, **options)
         # Whatever levels a model trains on, it is validated on pairs at 0 dB.

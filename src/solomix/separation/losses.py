@@ -38,7 +38,7 @@ def mixit_loss(references: Tensor, outputs: Tensor, efficient: bool = False) -> 
 def remixed(references: Tensor, outputs: Tensor, efficient: bool = False) -> Tensor:
     """Give each output to one of the two references, and add up each one's share."""
     with torch.autocast(outputs.device.type, enabled=False):
-        return assignment(references, outputs, efficient).to(outputs.dtype) @ outputs
+        return assignment(references, outputs, efficient).to(outputs.dtype).to(outputs.device) @ outputs
 
 
 @torch.no_grad()
@@ -48,15 +48,16 @@ def assignment(references: Tensor, outputs: Tensor, efficient: bool = False) -> 
     A remix's error follows from the signals' inner products, so no waveform is built for any candidate.
     Near the cap that error is a small difference of large sums, hence double precision.
     """
-    signals = torch.cat([references, outputs], 1).double()
+    device = "cpu" if outputs.device.type == "mps" else outputs.device  # MPS has no double precision
+    signals = torch.cat([references, outputs], 1).to(device).double()
     products = signals @ signals.mT
     own, across, between = products[:, :2, :2], products[:, :2, 2:], products[:, 2:, 2:]
     if efficient:
         fit = across @ torch.linalg.pinv(between.nan_to_num(), rtol=1e-10, hermitian=True)
         to_second = (fit[:, 1] > fit[:, 0]).double()
         return torch.stack([1 - to_second, to_second], 1)
-    places = torch.arange(outputs.shape[1], device=outputs.device)
-    to_second = (torch.arange(2 ** len(places), device=outputs.device)[:, None] >> places & 1).double()
+    places = torch.arange(outputs.shape[1], device=device)
+    to_second = (torch.arange(2 ** len(places), device=device)[:, None] >> places & 1).double()
     choices = torch.stack([1 - to_second, to_second])  # (2, candidates, outputs)
     energy = own.diagonal(dim1=1, dim2=2)[:, :, None]
     errors = energy + ((choices @ between[:, None] - 2 * across[:, :, None]) * choices).sum(3)

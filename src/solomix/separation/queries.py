@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
 
 from solomix.judges.cache import cached_map
-from solomix.judges.words import is_telling, stem, words_of
+from solomix.judges.words import is_telling, stem, without_accents, words_of
 from solomix.messages import log
 from solomix.mixing.pool import descriptions_of
 from solomix.models.pretrained.text_encoders import TextEncoder
@@ -20,7 +21,10 @@ NEAR_SIMILARITY = 0.4
 
 def embeddings_of(texts: Sequence[str], encoder: TextEncoder) -> dict[str, np.ndarray]:
     def encode(batch: Sequence[str]) -> list[bytes]:
-        return [np.asarray(vector, np.float32).tobytes() for vector in encoder.encode(batch)]
+        return [
+            np.asarray(vector, np.float32).tobytes()
+            for vector in encoder.encode([normalize("NFC", text) for text in batch])
+        ]
 
     vectors = cached_map(encode, texts, f"queries {encoder.identity}", 64, "Encoding queries")
     return {text: np.frombuffer(vector, np.float32) for text, vector in zip(texts, vectors, strict=True)}
@@ -41,11 +45,13 @@ def warn_of_unknown_queries(queries: Sequence[str], labels: Sequence[str], encod
     An encoder puts "cat" as near to "dog" as many a synonym, so a near query is told its nearest label.
     """
     words = {word for label in labels for word in _word_stems(label)}
-    exact = {label.casefold() for label in labels}
+    exact = {without_accents(label).casefold() for label in labels}
     for query in queries:
-        if query.strip().casefold() in exact or not words.isdisjoint(_word_stems(query)):
+        if without_accents(query).strip().casefold() in exact or not words.isdisjoint(_word_stems(query)):
             continue
-        vectors = np.stack([*embeddings_of(labels, encoder).values(), encoder.encode([query])[0]])
+        vectors = np.stack(
+            [*embeddings_of(labels, encoder).values(), *embeddings_of([query], encoder).values()]
+        )
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         similarities = vectors[:-1] @ vectors[-1]
         nearest = [repr(labels[row]) for row in np.argsort(-similarities)[:MAX_LABELS_SHOWN]]

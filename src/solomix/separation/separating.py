@@ -206,7 +206,9 @@ def _separate_file(
             )
             sounds[-1].comment = tag
         for outputs in separator.stream(
-            stream_audio(clip.path, rate_hz, clip.start_s, clip.end_s), rate_hz, query
+            (piece[:, None] for piece in stream_audio(clip.path, rate_hz, clip.start_s, clip.end_s)),
+            rate_hz,
+            query,
         ):
             for sound, output in zip(sounds, outputs, strict=True):
                 sound.write(output)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from solomix.errors import SolomixError
@@ -11,7 +10,7 @@ from solomix.models.separator.user_modules import outputs_of
 from solomix.separation import losses
 from solomix.separation.config import SeparatorConfig, check_outputs
 from solomix.separation.data import Batch, SeparatorData
-from solomix.training.loop import Schedule
+from solomix.training.loop import Schedule, on_device
 from solomix.training.muon import Muon
 
 AUDIOSEP_STAIR_STEPS = 10_000
@@ -58,7 +57,7 @@ class SeparatorTask:
         if config.loss == "l1":
             return (outputs[:, 0] - batch.target).abs().mean()
         if config.loss == "snr":
-            # SNR alone is content with silence when in doubt, and SI-SDR alone leaves the level free.
+            # SNR alone rewards silence for a hard target, and SI-SDR alone ignores the level.
             shape = losses.si_sdr_db(batch.target, outputs[:, 0], losses.MAX_SNR_DB)
             return (losses.snr_loss(batch.target, outputs[:, 0], batch.mixture) - shape).mean() / 2
         loss = losses.mixit_loss(_references(batch), outputs, self._is_efficient(outputs))
@@ -69,7 +68,7 @@ class SeparatorTask:
     def separated(self, model: nn.Module, indexes: range) -> tuple[Batch, Tensor]:
         """Validation mixtures, and the model's estimates of their bases."""
         batch = self.data.batch(self.data.validation, indexes)
-        batch = send_to_device(batch, next(model.parameters()).device)
+        batch = on_device(batch, next(model.parameters()).device)
         outputs = outputs_of(model, batch.mixture, batch.query)
         if batch.query is None:
             outputs = losses.remixed(_references(batch), outputs, self._is_efficient(outputs))

@@ -1,20 +1,16 @@
 """`train_separator`, which checks what it can before it imports PyTorch."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from solomix.corpus.sources import Sources, as_source, as_sources
 from solomix.engine.devices import using_device
-from solomix.errors import SolomixError, needs_extra
+from solomix.errors import needs_extra
 from solomix.io.folders import full_path
-from solomix.mixing.options import checked_number
-from solomix.separation.config import LIMITS, MODELS, NetworkError, early_config
-from solomix.tables.config_file import blamed_on, config_keys
+from solomix.separation.config import separator_config
+from solomix.tables.config_file import SettingError, config_keys, invalid_config
 from solomix.training.stored_settings import check_same_steps
-
-SEPARATOR_DOCS = "docs/separators.md"
 
 
 def train_separator(
@@ -40,40 +36,24 @@ def train_separator(
 
     `config` is a TOML file or a mapping, and `settings` replace its keys. They are `Mixer`'s options, such as
     `strategy`, `judge`, `gamma_db` and `seconds`, and those of training, such as `batch_size` and
-    `text_encoder`. docs/separators.md lists them.
+    `text_encoder`. docs/settings.md lists them.
     """
     out, file = full_path(out), None
     if isinstance(config, str | Path):
-        with config_keys(file := full_path(config), SEPARATOR_DOCS) as keys:
+        with config_keys(file := full_path(config)) as keys:
             config = keys
     given = {name: value for name, value in (settings | {"steps": steps}).items() if value is not None}
     for name, resolve in (("background", as_sources), ("impulse_responses", as_source)):
         given |= {name: resolve(given[name])} if name in given else {}
     keys = {**(config or {}), **given}
-    if isinstance(model, str) and model not in MODELS and ":" not in model:
-        raise SolomixError(f"There is no model {model!r}. Use {', '.join(MODELS)} or package.module:factory.")
-    seed = checked_number("seed", seed, *LIMITS["seed"])
     try:
-        total_steps = early_config(model, size, keys).steps
-    except SolomixError as error:
-        # A fault that the options have without the file is not the file's.
-        with _blamed(None if str(error) == _fault(model, size, given) else file, SolomixError):
-            raise
-    check_same_steps(out, total_steps)
-    with needs_extra("train", "Training"):
-        from solomix.separation import fit as separator
+        check_same_steps(out, separator_config(model, size, seed, keys).steps)
+        with needs_extra("train", "Training"):
+            from solomix.separation import fit
 
-    with using_device(device), _blamed(None if "network" in given else file, NetworkError):
-        return separator.train_separator(as_sources(sources), out, model, size, seed, keys)
-
-
-def _fault(model: Any, size: str, keys: Mapping[str, Any]) -> str | None:
-    try:
-        early_config(model, size, keys)
-    except SolomixError as error:
-        return str(error)
-    return None
-
-
-def _blamed(file: Path | None, kind: type[Exception]) -> AbstractContextManager[None]:
-    return blamed_on(file, SEPARATOR_DOCS, kind) if file else nullcontext()
+        with using_device(device):
+            return fit.train_separator(as_sources(sources), out, model, size, seed, keys)
+    except SettingError as error:
+        if file and error.key in keys and error.key not in given:
+            raise invalid_config(file, error) from None
+        raise

@@ -211,23 +211,19 @@ def _unknown_key(key: str, table: str, model: type[Settings], root: type[Setting
 def config_keys(path: Path, docs: str = "docs/settings.md") -> Iterator[dict[str, Any]]:
     """Yield the file's keys. A SolomixError, ValueError or TypeError in the block is blamed on the file."""
     text = _read_text(path)
-    with blamed_on(path, docs, ValueError, RecursionError):
-        try:
-            keys = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise SolomixError(f"{path} is not valid TOML: {error}. {_syntax_fix(text, error)}") from None
-    with blamed_on(path, docs, SolomixError, ValueError, TypeError, RecursionError):
+    try:
+        keys = tomllib.loads(text)
         _check_no_escapes("the file", keys)
         yield keys
+    except tomllib.TOMLDecodeError as error:
+        raise SolomixError(f"{path} is not valid TOML: {error}. {_syntax_fix(text, error)}") from None
+    except (SolomixError, ValueError, TypeError, RecursionError) as error:
+        raise invalid_config(path, error, docs) from error
 
 
-@contextmanager
-def blamed_on(path: Path, docs: str, *kinds: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except kinds as error:
-        cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
-        raise SolomixError(f"{path} is not a valid config: {cause} {docs} lists its keys.") from error
+def invalid_config(path: Path, error: Exception, docs: str = "docs/settings.md") -> SolomixError:
+    cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
+    return SolomixError(f"{path} is not a valid config: {cause} {docs} lists its keys.")
 
 
 def check_keys(keys: Iterable[str], known: Collection[str], place: str) -> None:

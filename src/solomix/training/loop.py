@@ -1,5 +1,6 @@
 """The one training loop: devices, mixed precision, a weight average, checkpoints and exact resume."""
 
+import atexit
 import copy
 import json
 import math
@@ -15,11 +16,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-from accelerate import Accelerator, PartialState
-from accelerate.utils import send_to_device
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.utils._pytree import tree_map_only
 
 from solomix.engine.devices import best_device
 from solomix.engine.progress import progress_bar
@@ -27,6 +27,7 @@ from solomix.engine.signals import stop_held_back
 from solomix.errors import SolomixError, check_not_newer
 from solomix.io.atomic import atomic_path
 from solomix.messages import log
+from solomix.models.seeding import seeded
 from solomix.models.separator.files import plain_tensors
 
 CHECKPOINT_VERSION = 1
@@ -60,19 +61,41 @@ class Task(Protocol):
         """Figures for the log. The weights with the highest "score" are kept."""
 
 
-def processes() -> PartialState:
-    """This process among those that torchrun started. Accelerate joins CPU processes only when told to."""
-    return PartialState(cpu=best_device() == "cpu" and "LOCAL_RANK" in os.environ)
+@dataclass(frozen=True)
+class Processes:
+    """This process among those that torchrun started, or the only one."""
+
+    device: torch.device
+    index: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.index == 0
+
+    def wait_for_all(self) -> None:
+        if self.count > 1:
+            distributed.barrier()
 
 
-def training_device() -> torch.device:
-    """Accelerate's choice lasts for the whole program, so it is taken only from torchrun."""
-    world, device = processes(), best_device()
-    if world.num_processes == 1:
-        return torch.device(device)
-    if ":" in device:
+def processes() -> Processes:
+    device = torch.device(best_device())
+    if "LOCAL_RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
+        return Processes(device)
+    if device.index is not None:
         raise SolomixError(f"torchrun gives each process its GPU, so give --device cuda, not {device}.")
-    return world.device
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+    if not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(distributed.destroy_process_group)
+    return Processes(device, distributed.get_rank(), distributed.get_world_size())
+
+
+def on_device(batch: Any, device: torch.device) -> Any:
+    """A tensor, or a tuple, list or dict that holds tensors."""
+    return tree_map_only(Tensor, lambda tensor: tensor.to(device), batch)
 
 
 def fit(
@@ -90,8 +113,8 @@ def fit(
     A `max_gradient_norm` of 0 clips nothing. `works_ahead` makes each batch in a thread during the step
     before. `watch` gets the step, the figures and the averaged model after each validation.
     """
-    device = training_device()
-    accelerator = Accelerator(device_placement=False, cpu=processes().device.type == "cpu")
+    world = processes()
+    device = world.device
     task.model.to(device)
     models = {
         "model": task.model,
@@ -99,32 +122,33 @@ def fit(
         "best": copy.deepcopy(task.model).eval(),
     }
     peak_rates = [group["lr"] for optimiser in task.optimisers for group in optimiser.param_groups]
-    state: dict[str, Any] = {"version": CHECKPOINT_VERSION, "settings": settings, "step": 0, "history": []}
+    state: dict[str, Any] = {"version": CHECKPOINT_VERSION, "settings": settings, "step": 0}
+    state |= {"history": [], "losses": []}
     state = _resume(checkpoint, state, models, task.optimisers) if checkpoint.exists() else state
-    history, losses = state["history"], state.setdefault("losses", [])
+    history, losses = state["history"], state["losses"]
     groups = [group for optimiser in task.optimisers for group in optimiser.param_groups]
-    # Several processes raise this for channels-last kernels, whose strides differ on axes of length 1.
-    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-    model = accelerator.prepare(task.model).train()
+    model = task.model.train()
+    if world.count > 1:
+        # These are torchrun's own processes. Channels-last kernels differ in stride on axes of length 1.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+        model = nn.parallel.DistributedDataParallel(model, [device] if device.type == "cuda" else None)
     steps = range(state["step"], schedule.steps)
-    count = accelerator.num_processes
-    indexes = range(steps.start * count + accelerator.process_index, steps.stop * count, count)
+    indexes = range(steps.start * world.count + world.index, steps.stop * world.count, world.count)
     batches = _batches(task, indexes, works_ahead)
     saved_at_s, pace = time.monotonic(), _Pace()
 
-    bar = progress_bar("Training", len(steps)) if accelerator.is_main_process else nullcontext(lambda _: None)
+    bar = progress_bar("Training", len(steps)) if world.is_first else nullcontext(lambda _: None)
     with bar as advance, closing(batches):
         for step, index in zip(steps, indexes, strict=True):
             is_due = (step + 1) % schedule.validate_every == 0 or step + 1 == schedule.steps
-            with stop_held_back() as stop:
-                torch.manual_seed(schedule.seed << 32 | index)
+            with stop_held_back() as stop, seeded(schedule.seed << 32 | index, device):
                 for group, peak_rate in zip(groups, peak_rates, strict=True):
                     group["lr"] = peak_rate * schedule.rate_factor(step)
                 with pace.waiting():
-                    batch = send_to_device(next(batches), device)
+                    batch = on_device(next(batches), device)
                 with torch.autocast(device.type, torch.bfloat16, enabled=schedule.bfloat16):
                     loss = task.loss(model, batch)
-                accelerator.backward(loss)
+                loss.backward()
                 norm = nn.utils.clip_grad_norm_(model.parameters(), max_gradient_norm or math.inf)
                 if not norm.isfinite():
                     raise SolomixError(
@@ -133,27 +157,29 @@ def fit(
                 for optimiser in task.optimisers:
                     optimiser.step()
                     optimiser.zero_grad()
-                _follow(models["average"], task.model, min(schedule.average_decay, step / (step + 10)))
+                _update_average(
+                    models["average"], task.model, min(schedule.average_decay, step / (step + 10))
+                )
                 losses.append(loss.item())
-                # Resuming past a validation would skip it.
-                if stop and not is_due and accelerator.is_main_process:
+                # A stop before a validation saves nothing, so that the resumed run still validates.
+                if stop and not is_due and world.is_first:
                     _save(checkpoint, state | {"step": step + 1}, models, task.optimisers)
             advance(1)
 
             if is_due:
                 speeds = pace.figures() | {"learning_rate": groups[0]["lr"]}
-                with torch.inference_mode():
+                with torch.inference_mode(), seeded(schedule.seed, device):
                     figures = {"loss": sum(losses) / len(losses)} | task.validate(models["average"])
                     if watch:
                         watch(step + 1, figures | speeds, models["average"])
                 if all(figures["score"] >= past["score"] for past in history):
                     models["best"].load_state_dict(models["average"].state_dict())
                 history.append({"step": step + 1} | figures)
-                if accelerator.is_main_process:
+                if world.is_first:
                     log.info("  ".join(f"{name} {value:.6g}" for name, value in history[-1].items()))
                 losses.clear()
                 pace = _Pace()
-            if accelerator.is_main_process and (is_due or time.monotonic() - saved_at_s > SAVE_EVERY_S):
+            if world.is_first and (is_due or time.monotonic() - saved_at_s > SAVE_EVERY_S):
                 _save(checkpoint, state | {"step": step + 1}, models, task.optimisers)
                 saved_at_s = time.monotonic()
     return models["best"].cpu()
@@ -189,7 +215,7 @@ class _Pace:
 
 
 @torch.no_grad()
-def _follow(average: nn.Module, model: nn.Module, decay: float) -> None:
+def _update_average(average: nn.Module, model: nn.Module, decay: float) -> None:
     for slow, fast in zip(average.parameters(), model.parameters(), strict=True):
         slow.lerp_(fast, 1 - decay)
     for held, current in zip(average.buffers(), model.buffers(), strict=True):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from solomix.errors import SolomixError, needs_extra
 from solomix.models.pretrained.hub import fetching
+from solomix.models.seeding import seeded
 from solomix.models.separator.resunet import ResUNet30
 
 ROBERTA_ID = "FacebookAI/roberta-base"  # only its vocabulary and its sizes are fetched
@@ -47,10 +48,12 @@ class AudioSepTextEncoder:
 
         with fetching(ROBERTA_ID):
             tokenizer = transformers.AutoTokenizer.from_pretrained(ROBERTA_ID, trust_remote_code=False)
-            roberta = transformers.RobertaModel(transformers.RobertaConfig.from_pretrained(ROBERTA_ID))
+            config = transformers.RobertaConfig.from_pretrained(ROBERTA_ID)
         try:
             width, hidden = self.weights["text_projection.0.weight"].shape
-            projection = nn.Sequential(nn.Linear(hidden, width), nn.ReLU(), nn.Linear(width, width))
+            with seeded(0):  # building a network draws random weights
+                roberta = transformers.RobertaModel(config)
+                projection = nn.Sequential(nn.Linear(hidden, width), nn.ReLU(), nn.Linear(width, width))
             for prefix, part in (("text_branch.", roberta), ("text_projection.", projection)):
                 part.load_state_dict({name: self.weights[prefix + name] for name in part.state_dict()})
         except (LookupError, RuntimeError) as error:

@@ -1,4 +1,4 @@
-"""Run a separator at its own rate on audio at another, without losing the band above that rate."""
+"""Run a separator at its own rate on audio at another, without losing the band above its own."""
 
 from collections.abc import Callable
 
@@ -22,19 +22,14 @@ def at_rate(
     rows = np.stack([soxr.resample(row, model_hz, rate_hz)[: len(audio)] for row in low])
     if not len(audio):
         return rows[1:]
-    top = _above(TOP_BAND_FROM * min(1, rate_hz / model_hz), low)
+    high_pass = scipy.signal.butter(6, TOP_BAND_FROM * min(1, rate_hz / model_hz), "high", output="sos")
+    top = scipy.signal.sosfilt(high_pass, low)
     frame = round(FRAME_S * model_hz)
     starts = np.arange(0, len(resampled), frame)
     shared = np.add.reduceat(top * top[0], starts, axis=1)
     shares = np.divide(shared[1:], shared[0], out=np.zeros_like(shared[1:]), where=shared[0] > 0).clip(0, 1)
-    # An output that overshoots must not be given the band twice.
+    # Together the outputs get no more of the upper band than their sum has of the band below.
     shares *= np.minimum(1, shared[1:].sum(0).clip(0) / (shares.sum(0) * shared[0] + 1e-300))
     middles = (starts + frame / 2) * rate_hz / model_hz
     gains = np.stack([np.interp(np.arange(len(audio)), middles, share) for share in shares])
     return (rows[1:] + gains * (audio - rows[0])).astype(np.float32)
-
-
-def _above(share_of_nyquist: float, rows: np.ndarray) -> np.ndarray:
-    """A high-pass filter with no delay."""
-    sections = scipy.signal.butter(3, share_of_nyquist, "highpass", output="sos")
-    return scipy.signal.sosfiltfilt(sections, rows, padtype=None)

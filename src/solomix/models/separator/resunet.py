@@ -11,7 +11,7 @@ from solomix.models.separator.film_unet import Film, FilmUNet
 from solomix.models.separator.stft import MelBands, Stft
 
 PATCH = 2  # the small network takes this many frames by this many bands as one position
-QUERY_GAIN = 4.0  # with more, the code for a query fills with noise; with less, it is slow to form
+QUERY_GAIN = 4.0  # scales the unit-length query: more lets dropout's noise dominate, and less learns slowly
 
 
 class ResUNet30(nn.Module):
@@ -42,7 +42,7 @@ class ResUNet30(nn.Module):
         maps = self.bin_norm(spectra.abs().clamp(min=1e-5).mT).mT[:, None, :, :-1]
         maps = functional.pad(maps, (0, 0, 0, -frames % self.unet.frames_multiple))
         maps = self.last(self.unet(self.first(maps), query)).float()
-        # The top bin gets no direction, so it is dropped.
+        # The network never saw the top bin. Its padded mask is zero, as in AudioSep.
         gain, real, imaginary = functional.pad(maps[:, :, :frames], (0, 1)).unbind(1)
         direction = torch.complex(real.tanh(), imaginary.tanh())
         mask = direction * (gain.sigmoid() / direction.abs().clamp(min=1e-10))

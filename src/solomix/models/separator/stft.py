@@ -31,7 +31,7 @@ class Stft(nn.Module):
 
 
 class MelBands(nn.Module):
-    """Lets a small network hear and mask a few bands rather than every bin."""
+    """Lets a small network read and mask a few bands rather than every bin."""
 
     spread: Tensor
 
@@ -50,7 +50,7 @@ class MelBands(nn.Module):
 
         Neither depends on the audio's gain.
         """
-        # With half a window on the end, the last samples are not left to a single window's faint edge.
+        # With half a window on the end, the last samples do not depend on one window's faint edge.
         spectra = self.stft(nn.functional.pad(audio, (0, self.stft.hop)))
         with torch.autocast(audio.device.type, enabled=False):
             power = (spectra.real.square() + spectra.imag.square()) @ self.spread.T

@@ -18,7 +18,7 @@ class Activation(nn.Module):
         self.gain, self.offset = nn.Parameter(torch.ones(1)), nn.Parameter(torch.zeros(1))
 
     def forward(self, frames: Tensor) -> Tensor:
-        # With time first, this is a batch norm with a channel for each clip's each channel, which is quick.
+        # As a batch norm, which is quick: time is its batch, and each channel of each clip its own channel.
         columns = self.prelu(frames).flatten(1)
         gain, offset = self.gain.repeat(columns.shape[1]), self.offset.repeat(columns.shape[1])
         return functional.batch_norm(columns, None, None, gain, offset, training=True).view_as(frames)

@@ -3,41 +3,41 @@
 import copy
 import inspect
 import pkgutil
-import re
 from collections.abc import Callable
-from contextlib import suppress
+from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
 
 from solomix.errors import SolomixError
+from solomix.tables.config_file import Whole, checked
 
 UserModule = nn.Module | Callable[[], nn.Module] | str
 CONVENTION = (
     "A separator is forward(mixture) -> (batch, outputs, samples), "
     "or forward(mixture, query_embedding) -> (batch, samples)."
 )
-SETTING_TYPES = (int, float, str, tuple, list, dict, Tensor, np.ndarray)
 
 
 def build_module(module: UserModule) -> nn.Module:
-    """A copy of a module, or what a factory returns. A string is "package.module:factory"."""
-    if isinstance(module, nn.Module):
-        return copy.deepcopy(module)
-    try:
-        factory = pkgutil.resolve_name(module) if isinstance(module, str) else module
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SolomixError(
-            f"{module} cannot be imported ({error}). Write package.module:factory, "
-            "and put the package's folder on PYTHONPATH."
-        ) from error
-    if isinstance(factory, nn.Module):
+    """A copy of a module, or what a factory returns."""
+    if isinstance(factory := resolved(module), nn.Module):
         return copy.deepcopy(factory)
     if not (callable(factory) and _required_arguments(factory) == 0):
         raise SolomixError(f"{name_of(module)} must be a function or a class that takes no arguments.")
     if not isinstance(network := factory(), nn.Module):
         raise SolomixError(f"{name_of(module)} must return a torch.nn.Module, not {type(network).__name__}.")
     return network
+
+
+def resolved(module: UserModule) -> Any:
+    """Import what "package.module:factory" names."""
+    try:
+        return pkgutil.resolve_name(module) if isinstance(module, str) else module
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SolomixError(
+            f"{module} cannot be imported ({error}). Write package.module:factory, "
+            "and put the package's folder on PYTHONPATH."
+        ) from error
 
 
 def name_of(module: UserModule) -> str:
@@ -58,23 +58,12 @@ def takes_query(network: nn.Module) -> bool:
         ) from error
 
 
-def settings_and_code(network: nn.Module) -> str:
-    """What shapes a module's outputs besides its weights, as far as that can be seen."""
-    settings = [
-        (name, key, value)
-        for name, part in network.named_modules()
-        for key, value in (vars(part) | dict(part.named_buffers(recurse=False))).items()
-        if not key.startswith("_") and isinstance(value, SETTING_TYPES)
-    ]
-    code = [_source(kind) for kind in dict.fromkeys(map(type, network.modules()))]
-    return re.sub(r" at 0x\w+", "", repr((settings, code)))  # addresses change from run to run
-
-
-def _source(kind: type[nn.Module]) -> str:
-    for code in () if kind.__module__.startswith("torch.") else (kind, kind.forward):
-        with suppress(OSError, TypeError):  # a notebook keeps the source of functions, but not of classes
-            return inspect.getsource(code)
-    return kind.__qualname__
+def declared_rate_hz(network: nn.Module) -> int | None:
+    """The sample rate that a module says it works at. Asteroid's models call it `sample_rate`."""
+    for name in ("rate_hz", "sample_rate"):
+        if (rate_hz := getattr(network, name, None)) is not None:
+            return checked(f"{name} of {name_of(network)}", rate_hz, Whole, 4_000, 192_000)
+    return None
 
 
 def outputs_of(network: nn.Module, mixture: Tensor, query: Tensor | None) -> Tensor:
