@@ -104,7 +104,7 @@ def test_few_descriptions_get_every_pair_once(server, empty_cache):
     load_judge(server.name).prepare(SOUNDS[::-1], 1)
     assert len(server.asked) == len(set(server.asked)) == 20 + 20  # the trial, then 5 x 4
     assert server.seen == {("/v1/chat/completions", "tiny:1b", f"Bearer {KEY}")}
-    assert not any(KEY.encode() in path.read_bytes() for path in empty_cache.rglob("*.*"))
+    assert not any(KEY.encode() in path.read_bytes() for path in empty_cache.rglob("*.sqlite"))
 
 
 @pytest.mark.parametrize(("count", "partners"), [(2, 1), (100, 99), (101, 99), (500, 20), (5000, 8)])

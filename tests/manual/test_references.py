@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+import runpy
 import tomllib
 from contextlib import suppress
 from urllib.parse import unquote
@@ -13,10 +14,6 @@ from manual_pages import DOCS, README, ROOT, Page, solomix_commands
 
 import solomix
 from solomix.cli.main import app
-from solomix.detector.training import config as detector_config
-from solomix.detector.training.paper import config as paper_config
-from solomix.mixing import options
-from solomix.separation import config as separator_config
 
 COMMAND = typer.main.get_command(app)
 OPTION = re.compile(r"(?<![\w-])--[a-z][\w-]*")
@@ -110,22 +107,9 @@ def test_every_versioned_table_and_database_is_listed_with_its_version():
     assert formats == set(listed)
 
 
-def test_the_ranges_of_settings_are_those_of_the_code():
-    section = FORMATS.partition("### Settings")[2]
-    rows = re.findall(r"\| (`.*`) \| (\S+) \| (\S+) \|", section.replace("\N{MINUS SIGN}", "-"))
-    listed = [
-        (key, *(float(end.replace(",", "")) for end in ends))
-        for keys, *ends in rows
-        for key in re.findall(r"`(\w+)`", keys)
-    ]
-    tables = (
-        options.LIMITS,
-        separator_config.LIMITS,
-        separator_config.NETWORK_LIMITS,
-        detector_config.LIMITS,
-        paper_config.RANGES,
-    )
-    assert sorted(listed) == sorted((key, *limit[-2:]) for table in tables for key, limit in table.items())
+def test_the_page_of_settings_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "settings_page.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/settings_page.py"
 
 
 @pytest.mark.parametrize(

@@ -86,3 +86,16 @@ def test_a_separator_gives_its_outputs_and_its_scores(home, expected):
     )
     again = solomix.evaluate(home / "separator", home / "mixtures", home / "scores.parquet")
     assert again.table["si_sdr_i"].to_list() == pytest.approx(expected["si_sdr_i"], abs=1e-2)
+
+
+def test_a_separators_training_is_known_as_finished_and_its_checkpoint_resumes(home):
+    network = {"bands": 16, "width": 16, "hidden": 16, "repeats": 2, "dilations": 1}
+    quick = {"seconds": 0.25, "batch_size": 2, "validation_mixtures": 4, "strategy": "random", "workers": 1}
+    card, weights = home / "separator" / "separator.json", home / "separator" / "separator.safetensors"
+    stored, stored_weights = json.loads(card.read_text()), weights.read_bytes()
+    for _ in ("finished", "stopped before its card was written"):
+        again = solomix.train_separator(
+            home / "corpus", card.parent, "tdcn", steps=4, network=network, **quick
+        )
+        assert again["config"] == stored["config"] and weights.read_bytes() == stored_weights
+        card.unlink()

@@ -184,3 +184,37 @@ def test_mistakes_are_named_and_nothing_is_replaced(tmp_path, word_encoder):
             solomix.separate(model, sources, tmp_path / out, query)
     assert mine.read_bytes() == before
     assert list((tmp_path / "out").rglob("*.wav")) == [tmp_path / "out" / "a" / "1.wav"]
+
+
+def streamed(separator, audio, rate_hz=RATE):
+    return np.concatenate(list(separator.stream([audio.astype(np.float32)], rate_hz)), axis=1)
+
+
+@pytest.mark.parametrize("rate_hz", [16_000, 44_100])
+@pytest.mark.parametrize("channels", [2, 4])
+def test_each_source_keeps_its_gain_and_delay_in_every_channel(channels, rate_hz):
+    """One is out of phase, one is in a single channel, and one reaches the channels at different times."""
+    gains = np.array([[1, -1, 1, -1], [0, 1, 0, 0], [1, 0.5, -0.2, 0.7]])[:, None, :channels]
+    delays_s = np.array([[0] * 4, [0] * 4, [0, 4e-4, 1e-4, 7e-4]])[:, None, :channels]
+    times_s = np.arange(round(2.5 * rate_hz))[:, None] / rate_hz
+    waves = np.sin(2 * np.pi * np.array([200, 1000, 4000])[:, None, None] * (times_s - delays_s))
+    images = gains * waves * np.hanning(len(times_s))[:, None] / 4
+    outputs = streamed(Separator(ShuffledBands(), chunk_s=1), images.sum(0), rate_hz)
+    assert (np.square(outputs - images).sum((1, 2)) < np.square(images).sum((1, 2)) / 1000).all()
+
+
+@pytest.mark.parametrize("length", [1, 2, 300, 20_001])
+def test_the_outputs_add_up_to_channels_that_share_nothing(length):
+    audio = np.stack([noise(length, seed) for seed in range(3)], 1)
+    audio[length // 2 + 1 :] = 0
+    np.testing.assert_allclose(
+        streamed(Separator(ShuffledBands(), chunk_s=1), audio).sum(0), audio, atol=1e-4
+    )
+
+
+def test_two_equal_channels_give_what_one_gives():
+    audio = noise(RATE)
+    mono = Separator(ShuffledBands())(audio, RATE)
+    assert np.array_equal(
+        streamed(Separator(ShuffledBands()), np.stack([audio] * 2, 1)), np.stack([mono] * 2, 2)
+    )

@@ -88,7 +88,7 @@ class Network(Settings):
 
 
 class SeparatorConfig(MixOptions):
-    """The options of the mixer, and these. The model and its size replace some defaults with a preset."""
+    """These, and the options of the mixer except `seed`. A preset replaces some of the defaults."""
 
     steps: Whole = setting(1_500, "The number of training steps.", 1, MAX_STEPS)
     batch_size: Whole = setting(24, "The mixtures in a step, for each process.", 1, 4_096)
@@ -116,7 +116,7 @@ class SeparatorConfig(MixOptions):
     validate_every: Whole = setting(250, "The steps between validations.", 1, MAX_STEPS)
     validation_mixtures: Whole = setting(256, "The mixtures in each validation.", 1, 100_000)
     text_encoder: NamedEncoder | None = setting(
-        "minilm", "What reads the queries: `minilm`, `clap`, or a CLAP model's hub id or folder."
+        "minilm", "What reads a queried model's text: `minilm`, `clap`, or a CLAP model's hub id or folder."
     )
     all_splits: Flag = setting(False, "Whether to train on held-out splits too, as the paper does.")
     judge: NamedJudge = setting("default", "The judge of distances.")

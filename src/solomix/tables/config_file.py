@@ -1,5 +1,6 @@
 """Settings as pydantic models, read from TOML files or keywords, with one clear error for a wrong one."""
 
+import math
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -163,7 +164,7 @@ def _bounds(rules: Sequence[Any], *names: str) -> str:
     low, high = (next((getattr(rule, name) for rule in rules if hasattr(rule, name)), None) for name in names)
     if low is None:
         return "" if high is None else f" up to {high:,}"
-    return f" from {low:,} up" if high is None else f" from {low:,} to {high:,}"
+    return f" from {low:,} up" if high in (None, math.inf) else f" from {low:,} to {high:,}"
 
 
 def _explained(root: type[Settings], keys: Mapping[str, Any], fault: Mapping[str, Any]) -> str:
