@@ -1,12 +1,13 @@
 """`train_separator`, which checks what it can before it imports PyTorch."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from solomix.corpus.sources import Sources, as_source, as_sources
+from solomix.corpus.sources import Sources, as_sources
 from solomix.engine.devices import using_device
-from solomix.errors import needs_extra
+from solomix.errors import SolomixError, needs_extra
 from solomix.io.folders import full_path
 from solomix.separation.config import separator_config
 from solomix.tables.config_file import SettingError, config_keys, invalid_config
@@ -43,8 +44,9 @@ def train_separator(
         with config_keys(file := full_path(config)) as keys:
             config = keys
     given = {name: value for name, value in (settings | {"steps": steps}).items() if value is not None}
-    for name, resolve in (("background", as_sources), ("impulse_responses", as_source)):
-        given |= {name: resolve(given[name])} if name in given else {}
+    if "background" in given:
+        with suppress(SolomixError):  # the config's check names the key too
+            given["background"] = as_sources(given["background"])
     keys = {**(config or {}), **given}
     try:
         check_same_steps(out, separator_config(model, size, seed, keys).steps)
