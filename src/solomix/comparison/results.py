@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from solomix.errors import SolomixError
-from solomix.evaluation.intervals import bootstrap
+from solomix.evaluation.intervals import MIN_CLUSTERS, bootstrap
 from solomix.evaluation.scores import IS_MIXED, RECORDINGS, interval_text
 from solomix.io.atomic import write_text
 from solomix.io.folders import full_path
@@ -84,8 +84,11 @@ class Comparison:
             f"The 95% intervals allow for seeds and for recordings. {clear} of the {differences.height} "
             "differences have an interval that leaves out 0; chance alone does that to up to one in twenty.",
         ]
-        if len(settings["seeds"]) == 1:
-            notes[1] = "One seed cannot tell an arm's effect from luck, so there are no intervals. Add seeds."
+        if len(settings["seeds"]) < MIN_CLUSTERS:
+            notes[1] = (
+                f"There are too few seeds to tell an arm's effect from luck: an interval needs {MIN_CLUSTERS}. "
+                "Each seed's own figure is given instead. Add seeds."
+            )
         if "judge" in settings["levels"]:
             notes.append(
                 "The judge's levels favour `distance` arms by construction: they trained on such levels."
@@ -125,7 +128,7 @@ class Comparison:
     def _table(self, title: str, table: pl.DataFrame, sign: str) -> str:
         rows = [[title, *(TEST_LEVELS[levels].title for levels in self.settings["levels"])]]
         for part in table.partition_by("arm"):
-            cells = (interval_text(row["mean"], row["low"], row["high"], sign) for row in part.to_dicts())
+            cells = (_cell(row, sign) for row in part.to_dicts())
             rows.append([part["arm"][0], *cells])
         first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
         rows.insert(1, ["-" * first, *(":".rjust(width, "-") for width in others)])
@@ -133,7 +136,14 @@ class Comparison:
         return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
+def _cell(row: dict[str, Any], sign: str) -> str:
+    if 1 < len(row["by_seed"]) < MIN_CLUSTERS:
+        return f"{row['mean']:{sign}.2f} (seeds: {', '.join(f'{each:{sign}.2f}' for each in row['by_seed'])})"
+    return interval_text(row["mean"], row["low"], row["high"], sign)
+
+
 def _over_seeds(rows: pl.DataFrame, column: str) -> dict[str, Any]:
     by_seed = rows.group_by("seed", maintain_order=True).agg(pl.col(column).mean())[column].to_list()
     draws = bootstrap(rows[column], *rows.select("seed", *RECORDINGS))
-    return draws.interval()._asdict() | {"by_seed": by_seed, "p_value": draws.p_value()}
+    p_value = draws.p_value() if len(draws.errors) else None
+    return draws.interval()._asdict() | {"by_seed": by_seed, "p_value": p_value}

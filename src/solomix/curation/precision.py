@@ -89,11 +89,13 @@ class RandomSample:
 
 
 def share_interval(hits: int, sampled: int, population: int) -> tuple[float, float]:
-    """Clopper and Pearson's exact interval, narrowed to what the unheard clips could still change."""
+    """Clopper and Pearson's exact interval. Once every clip has an answer, the share is known."""
+    if sampled == population:
+        return hits / sampled, hits / sampled
     tail, misses = (1 - CONFIDENCE) / 2, sampled - hits
     low = float(betaincinv(hits, misses + 1, tail)) if hits else 0.0
     high = float(betaincinv(hits + 1, misses, 1 - tail)) if misses else 1.0
-    return max(low, hits / population), min(high, (population - misses) / population)
+    return low, high
 
 
 def offer(curve: Sequence[Estimate], goal: float) -> Offer | None:

@@ -6,24 +6,26 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from solomix.audio.decode import DecodeError, read_audio
-from solomix.audio.spectrogram import RATE_HZ
+from solomix.audio.decode import DecodeError
 from solomix.curation.clap_labels import DOUBTED_PAST_RANK
 from solomix.curation.run import Run
 from solomix.detector.inputs import FRAME_S
 from solomix.io.folders import REPORT_FILE
-from solomix.pages.shell import listening_gain, plot_line, sound_uri, spectrogram_uri, write_page
+from solomix.messages import duration
+from solomix.pages.players import EXAMPLE_S, Player, read_to_play
+from solomix.pages.shell import plot_line, stretch_text, write_page
 
 EXAMPLES_PER_GROUP = 6
-EXAMPLE_S = 30.0
 MAX_ROWS = 600
 HISTOGRAM_BINS = 40
+PLACE = ("path", "start_s", "end_s")
+# By verdict, the class of its colour and its name. A scored clip is skipped only if a person was unsure.
+HISTOGRAM_SERIES = {"single": ("single", "kept"), "multi": ("multi", "multi"), "skipped": ("third", "unsure")}
 
 
 def write_run_report(run: Run) -> None:
     clips, threshold = run.clips, run.settings["threshold"]
-    counts, _ = np.histogram(clips["p_single"].drop_nulls().to_numpy(), HISTOGRAM_BINS, (0, 1))
-    analysis, problems = run.analysis, clips.filter(pl.col("p_single").is_null()).sort("verdict", "path")
+    analysis, problems = run.analysis, clips.filter(pl.col("p_single").is_null()).sort("verdict", *PLACE)
     largest = analysis.largest_classes
     others = analysis.classes.join(largest, "label", "anti", maintain_order="left")
     write_page(
@@ -34,23 +36,29 @@ def write_run_report(run: Run) -> None:
         review=run.review_summary,
         precision=run.precision,
         threshold=threshold,
-        histogram=counts.tolist(),
+        histogram=[(*names, _counts(clips, verdict)) for verdict, names in HISTOGRAM_SERIES.items()],
+        example_s=EXAMPLE_S,
         settings=run.settings,
         analysis=analysis,
         largest_classes=largest.to_dicts(),
         other_classes=others.head(MAX_ROWS).to_dicts(),
         num_other_classes=others.height,
         doubts=_doubts(run) if run.settings.get("clap") else None,
-        problems=problems.select("path", "verdict", "reason").head(MAX_ROWS).to_dicts(),
+        problems=problems.select(*PLACE, "verdict", "reason").head(MAX_ROWS).to_dicts(),
         num_problems=problems.height,
         groups=_example_groups(run, threshold),
     )
 
 
+def _counts(clips: pl.DataFrame, verdict: str) -> list[int]:
+    scores = clips.filter(verdict=verdict)["p_single"].drop_nulls().to_numpy()
+    return np.histogram(scores, HISTOGRAM_BINS, (0, 1))[0].tolist()
+
+
 def _doubts(run: Run) -> dict[str, Any]:
     doubted = run.clips.filter("label_doubtful").sort("label_rank", "clip_id", descending=[True, False])
     return {
-        "clips": doubted.select("path", "label", "label_rank", "sounds_like").head(MAX_ROWS).to_dicts(),
+        "clips": doubted.select(*PLACE, "label", "label_rank", "sounds_like").head(MAX_ROWS).to_dicts(),
         "count": doubted.height,
         "past_rank": DOUBTED_PAST_RANK,
         "labelled_segments": run.segments["label"].count(),
@@ -59,9 +67,9 @@ def _doubts(run: Run) -> dict[str, Any]:
 
 def _example_groups(run: Run, threshold: float) -> dict[str, list[dict[str, Any]]]:
     score, verdict = pl.col("p_single"), pl.col("verdict")
-    left = run.clips.select(
-        "clip_id", "path", "start_s", "label", "verdict", "duration_s", "p_single"
-    ).drop_nulls("p_single")
+    left = run.clips.select("clip_id", *PLACE, "label", "verdict", "duration_s", "p_single").drop_nulls(
+        "p_single"
+    )
     # A small run shares its clips out among the groups, rather than showing one twice.
     count = min(EXAMPLES_PER_GROUP, -(-left.height // 3))
     chosen = {}
@@ -85,10 +93,12 @@ def _example(clip: dict[str, Any], p_frames: np.ndarray, run: Run) -> dict[str, 
     doubt_s = np.nan_to_num(p_frames, nan=2).argmin() * FRAME_S
     offset_s = float(np.clip(doubt_s - length_s / 2, 0, clip["duration_s"] - length_s))
     start_s = (clip["start_s"] or 0.0) + offset_s
-    example = clip | {"name": Path(clip["path"]).name, "from_s": start_s, "length_s": length_s}
-    example["is_reviewed"] = clip["clip_id"] in run.decisions
+    is_whole_file = length_s == clip["duration_s"] and not stretch_text(clip["start_s"], clip["end_s"])
+    when = duration(length_s) if is_whole_file else stretch_text(start_s, start_s + length_s)
+    name = Path(clip["path"]).name
+    example = clip | {"name": name, "when": when, "is_reviewed": clip["clip_id"] in run.decisions}
     try:
-        audio = read_audio(clip["path"], RATE_HZ, start_s, start_s + length_s)
+        audio, rate_hz = read_to_play(clip["path"], start_s, start_s + length_s)
     except DecodeError as error:
         return example | {"problem": error.reason}
     if not len(audio):
@@ -98,8 +108,7 @@ def _example(clip: dict[str, Any], p_frames: np.ndarray, run: Run) -> dict[str, 
     solo = run.segments.filter(clip_id=clip["clip_id"]).select("start_s", "end_s").to_numpy()
     return example | {
         "problem": None,
-        "sound": sound_uri(audio * listening_gain(audio)),
-        "picture": spectrogram_uri(audio),
+        "player": Player.of(audio, rate_hz, f"{name}, {when}", from_s=start_s),
         "line": plot_line(across[shown], 1 - p_frames[shown]),
         "solo": [
             (first, last) for first, last in ((solo - start_s) / length_s).clip(0, 1).tolist() if last > first

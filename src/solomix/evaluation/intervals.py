@@ -1,4 +1,4 @@
-"""Intervals for a mean whose values come in clusters, such as seeds, recordings, voters or clips.
+"""Intervals for a mean whose values come in clusters, such as seeds, recordings or clips.
 
 Each grouping is bootstrapped by weighting whole clusters at random. A plain bootstrap of three clusters is
 less than half as wide as it should be, so its draws are scaled to the jackknife's variance and given the
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 DRAWS = 9_999
 DRAWS_AT_ONCE = 512  # so that their weights stay in the processor's cache
+MIN_CLUSTERS = 3  # of two, Student's t makes a 95% interval 25 standard errors wide
 MAX_CLUSTERS = 500  # more are pooled at random for the draws, which bounds time and memory
 
 
@@ -24,7 +25,7 @@ class Interval(NamedTuple):
 
 class Bootstrap(NamedTuple):
     mean: float
-    errors: np.ndarray  # sorted; none if a grouping has a single cluster
+    errors: np.ndarray  # sorted; none if a grouping has too few clusters
 
     def interval(self, confidence: float = 0.95) -> Interval:
         if not 0 < confidence < 1:
@@ -48,9 +49,8 @@ def mean_interval(
 ) -> Interval:
     """The mean of `values`, and its interval. Each of `cluster_ids` names every value's cluster.
 
-    A grouping with a single cluster says nothing of other clusters, so the ends are infinite; leave it out
-    for an interval that holds for that one seed or voter. Values that are all equal give no width, however
-    few they are, and the ends can pass the bounds of a share.
+    Fewer than MIN_CLUSTERS say too little of other clusters, so the ends are then infinite. Values that are
+    all equal give no width.
     """
     return bootstrap(values, *cluster_ids, seed=seed, draws=draws).interval(confidence)
 
@@ -65,10 +65,10 @@ def bootstrap(values: ArrayLike, *cluster_ids: ArrayLike, seed: int = 0, draws: 
         raise ValueError("each grouping needs one cluster id for each value")
     groupings.sort(key=np.max)
     mean = float(numbers.mean())
-    if groupings[0].max() == 0:
+    if groupings[0].max() + 1 < MIN_CLUSTERS:
         return Bootstrap(mean, np.zeros(0))
 
-    centred, random, errors = numbers - mean, np.random.default_rng(seed), np.zeros(draws)
+    centred, rng, errors = numbers - mean, np.random.default_rng(seed), np.zeros(draws)
     variances = [_jackknife_variance(centred, clusters) for clusters in groupings]
     for position, (clusters, variance) in enumerate(zip(groupings, variances, strict=True)):
         # What two groupings share stays with the one that has fewer clusters, whose tails are wider.
@@ -77,7 +77,7 @@ def bootstrap(values: ArrayLike, *cluster_ids: ArrayLike, seed: int = 0, draws: 
             for fewer, counted in zip(groupings[:position], variances, strict=False)
         ]
         if (own := variance - max(shared, default=0)) > 0:
-            errors += math.sqrt(own) * _unit_errors(centred, clusters, random, draws)
+            errors += math.sqrt(own) * _unit_errors(centred, clusters, rng, draws)
     return Bootstrap(mean, np.sort(errors))
 
 
@@ -91,18 +91,18 @@ def _jackknife_variance(centred: np.ndarray, clusters: np.ndarray) -> float:
 
 
 def _unit_errors(
-    centred: np.ndarray, clusters: np.ndarray, random: np.random.Generator, draws: int
+    centred: np.ndarray, clusters: np.ndarray, rng: np.random.Generator, draws: int
 ) -> np.ndarray:
     """Draws of the mean's error, in standard errors, with the skew of the data."""
     sums, sizes = np.bincount(clusters, centred), np.bincount(clusters).astype(np.float64)
     # Where a few clusters hold most of the values, there are in effect only those few.
     freedom = max(1.0, sizes.sum() ** 2 / (sizes @ sizes) - 1)
     if len(sizes) > MAX_CLUSTERS:
-        pools = random.permutation(len(sizes)) % MAX_CLUSTERS
+        pools = rng.permutation(len(sizes)) % MAX_CLUSTERS
         sums, sizes = np.bincount(pools, sums), np.bincount(pools, sizes).astype(np.float64)
     means = np.empty(draws)
     for start in range(0, draws, DRAWS_AT_ONCE):
         part = means[start : start + DRAWS_AT_ONCE]
-        weights = random.standard_exponential((len(part), len(sizes)))
+        weights = rng.standard_exponential((len(part), len(sizes)))
         np.divide(weights @ sums, weights @ sizes, out=part)
-    return (means - means.mean()) / (means.std() or 1) / np.sqrt(random.chisquare(freedom, draws) / freedom)
+    return (means - means.mean()) / (means.std() or 1) / np.sqrt(rng.chisquare(freedom, draws) / freedom)

@@ -9,13 +9,11 @@ from fastapi import Path as InAddress
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from solomix.audio import spectrogram
-from solomix.audio.decode import read_audio
 from solomix.errors import SolomixError
 from solomix.listening.study import CannotJoin, Study
 from solomix.messages import log
+from solomix.pages.players import read_to_play, spectrogram_jpeg
 from solomix.pages.server import make_app, page_response
-from solomix.pages.shell import spectrogram_jpeg
 
 Position = Annotated[int, InAddress(ge=1, le=10**9)]
 Side = Annotated[int, InAddress(ge=0, le=2)]  # the original, option 1 or option 2
@@ -80,5 +78,5 @@ def study_app(study: Study) -> FastAPI:
 
 def _pictures_of_one_size(files: frozenset[Path]) -> dict[Path, bytes]:
     """A smoother output makes a smaller JPEG, so all are padded. Decoders stop at the end marker."""
-    made = {path: spectrogram_jpeg(read_audio(path, spectrogram.RATE_HZ)) for path in files}
+    made = {path: spectrogram_jpeg(*read_to_play(path)) for path in files}
     return {path: jpeg.ljust(max(map(len, made.values())), b"\0") for path, jpeg in made.items()}

@@ -4,15 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-import soxr
 
 from solomix.audio.decode import DecodeError, read_audio
-from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.decisions import file_digest
 from solomix.corpus.fingerprints import file_fingerprint, size_in
 from solomix.detector.inputs import FRAME_S
 from solomix.errors import SolomixError
-from solomix.pages.shell import listening_gain, spectrogram_jpeg
+from solomix.pages.players import listening_gain, spectrogram_jpeg
 from solomix.reviewing.review import Review
 
 PLAYED_RATE_HZ = 48_000  # the ear gets all that the file has, not the detector's 16 kHz
@@ -56,10 +54,8 @@ def part_media(review: Review, row: int, part: int) -> tuple[np.ndarray, bytes]:
     if not len(audio) or size_in(file_fingerprint(clip["path"])) != size_in(clip["stamp"] or ""):
         raise DecodeError(clip["path"], "has changed since it was scored; run `solomix curate` again")
     # The hush between a long recording's sounds must not be turned up into one.
-    audio *= min(listening_gain(audio), MAX_PART_GAIN if parts > 1 else math.inf)
-    return (audio * 32767).round().astype("<i2"), spectrogram_jpeg(
-        soxr.resample(audio, PLAYED_RATE_HZ, RATE_HZ)
-    )
+    audio *= min(listening_gain(audio, PLAYED_RATE_HZ), MAX_PART_GAIN if parts > 1 else math.inf)
+    return (audio * 32767).round().astype("<i2"), spectrogram_jpeg(audio, PLAYED_RATE_HZ)
 
 
 def _parts(clip: dict[str, Any]) -> tuple[int, float]:
