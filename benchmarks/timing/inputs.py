@@ -180,7 +180,7 @@ class Inputs:
 
     @kept
     def voted_study(self, folder, count, num_voters):
-        from solomix.listening.commands import opened_study
+        from solomix.listening.serving import opened_study
 
         systems = self.outputs(count, 10), self.outputs(count, 30)
         with opened_study(*systems, self.items(count) / "items.csv", folder) as study:

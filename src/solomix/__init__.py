@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from solomix.exports.exporting import export as export
     from solomix.generation.generating import generate as generate
     from solomix.judges.judging import judge as judge
-    from solomix.listening.commands import draw_items as draw_items
-    from solomix.listening.commands import listen as listen
-    from solomix.listening.commands import votes as votes
+    from solomix.listening.counting import votes as votes
+    from solomix.listening.drawing import draw_items as draw_items
+    from solomix.listening.serving import listen as listen
     from solomix.mixing.mix import mix as mix
     from solomix.mixing.mixer import Mixer as Mixer
     from solomix.mixing.recipe import Recipe as Recipe
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from solomix.mixing.torch_data import MixtureDataset as MixtureDataset
     from solomix.mixing.torch_data import MixtureLoader as MixtureLoader
     from solomix.mixing.writer import MixtureSet as MixtureSet
-    from solomix.reviewing.commands import review as review
-    from solomix.reviewing.commands import tune as tune
+    from solomix.reviewing.serving import review as review
+    from solomix.reviewing.tuning import tune as tune
     from solomix.separation.separating import separate as separate
     from solomix.separation.train import train_separator as train_separator
     from solomix.splitting import overlap as overlap
@@ -47,22 +47,22 @@ _HOMES = {
     "curate": "curation.curating",
     "demo": "demonstration",
     "detect": "curation.curating",
-    "draw_items": "listening.commands",
+    "draw_items": "listening.drawing",
     "evaluate": "evaluation.evaluating",
     "export": "exports.exporting",
     "generate": "generation.generating",
     "judge": "judges.judging",
-    "listen": "listening.commands",
+    "listen": "listening.serving",
     "mix": "mixing.mix",
     "overlap": "splitting",
-    "review": "reviewing.commands",
+    "review": "reviewing.serving",
     "separate": "separation.separating",
     "si_sdr": "evaluation.metrics",
     "split": "splitting",
     "train_detector": "detector.training.train",
     "train_separator": "separation.train",
-    "tune": "reviewing.commands",
-    "votes": "listening.commands",
+    "tune": "reviewing.tuning",
+    "votes": "listening.counting",
 }
 __all__ = [name for name, home in _HOMES.items() if home != "mixing.torch_data"]  # PyTorch is optional
 

@@ -1,12 +1,30 @@
 """The logger, and the wording that messages share."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
 # Whatever is left out, missing or assumed is said here. Python shows warnings with no set-up.
 log = logging.getLogger("solomix")
+
+
+@contextmanager
+def noted_warnings() -> Iterator[list[str]]:
+    """A list of what is warned of within the block, so that a report can say it too."""
+    warnings: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return True
+
+    log.addFilter(note)
+    try:
+        yield warnings
+    finally:
+        log.removeFilter(note)
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:

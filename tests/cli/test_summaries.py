@@ -15,7 +15,7 @@ from solomix.cli.main import app
 from solomix.cli.summary import as_json
 from solomix.detector.training import train as detector_training
 from solomix.judges import judging
-from solomix.listening import commands as listening
+from solomix.listening import serving as listening
 from solomix.separation import train as training
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()

@@ -68,9 +68,7 @@ def done(home):
 
 def test_arms_differ_only_by_what_their_config_says(done):
     assert done.table.height == 3 * 2 * 3 * 6
-    assert done.differences.filter(arm="twin").select("mean", "low", "high", "p_value").unique().rows() == [
-        (0, 0, 0, 1)
-    ]
+    assert done.differences.filter(arm="twin").select("mean", "by_seed").unique().rows() == [(0, [0, 0])]
     assert (done.differences.filter(arm="distance")["mean"] != 0).all()
     cards = [json.loads(path.read_text())["config"] for path in done.folder.glob("models/*/*/separator.json")]
     assert sorted((card["steps"], card["seed"]) for card in cards) == [(2, 0)] * 3 + [(2, 1)] * 3
@@ -94,7 +92,7 @@ def test_the_tables_and_the_page_agree(done):
     assert row["seed_1"] == pytest.approx(scores[0] - scores[1])
     for name in ("results.md", "report.html"):
         text = (done.folder / name).read_text()
-        assert f"{row['mean']:+.2f} [{row['low']:+.2f}, {row['high']:+.2f}]" in text
+        assert f"{row['seed_0']:+.2f}, {row['seed_1']:+.2f}" in text and "too few seeds" in text
         assert "by construction" in text and "best assignment" in text
     assert (done.folder / "scores" / "twin" / "seed-0" / "equal.html").exists()
     assert Comparison.open(done.folder).markdown == done.markdown
@@ -155,7 +153,7 @@ def test_a_curated_arm_trains_on_the_runs_training_clips(home, tmp_path, monkeyp
     comparison = solomix.compare(home / "curated.toml", out=tmp_path)
     assert trained[-2:] == [(home / "corpus",), tuple(tmp_path.glob("curated/*"))]
     assert comparison.settings["arms"]["distance"]["clips"] == 18
-    assert "no interval" in comparison.markdown and "One seed" in comparison.markdown
+    assert "no interval" in comparison.markdown and "too few seeds" in comparison.markdown
 
 
 def test_sources_with_nothing_held_out_and_foreign_folders_are_refused(home, awkward_corpus, tmp_path):

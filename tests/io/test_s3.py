@@ -26,7 +26,7 @@ from solomix.errors import SolomixError
 from solomix.io import clip_files, ranges, remote
 from solomix.io.remote import StorageError
 from solomix.reviewing.clips import details, part_media
-from solomix.reviewing.review import Review
+from solomix.reviewing.session import Review
 from solomix.separation.separating import _result_folders
 
 

@@ -6,9 +6,9 @@ import soundfile
 from curation.test_clap import HISS, LOW, RATE, Reference
 
 import solomix
-from solomix.listening.commands import opened_study
 from solomix.listening.items import read_items
 from solomix.listening.picking import Picker
+from solomix.listening.serving import opened_study
 from solomix.models.separator.files import save_separator
 from solomix.models.separator.resunet import SmallResUNet
 from solomix.models.separator.tdcn import SmallTdcn

@@ -11,9 +11,9 @@ from sounds import RATE, awkward_sound, save, silence, tone
 
 import solomix
 from solomix.listening import sounds as study_sounds
-from solomix.listening.commands import opened_study
 from solomix.listening.items import Item
 from solomix.listening.picking import Picker
+from solomix.listening.serving import opened_study
 from solomix.listening.systems import OutputFolder
 
 

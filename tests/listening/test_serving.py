@@ -16,7 +16,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 import solomix
-from solomix.listening import commands as listening
+from solomix.listening import serving as listening
 from solomix.listening.app import study_app
 from solomix.pages.guards import Guards
 

@@ -13,7 +13,7 @@ from solomix.corpus.reviewed import read_unreviewed
 from solomix.curation import verdicts
 from solomix.detector.score import Score
 from solomix.detector.segments import Segment
-from solomix.reviewing.review import Review
+from solomix.reviewing.session import Review
 
 SCORES = {"dog/a.wav": 0.9, "dog/b.wav": 0.52, "dog/c.wav": 0.2, "rain/d.wav": 0.45, "rain/e.wav": 0.7}
 

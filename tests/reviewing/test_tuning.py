@@ -17,7 +17,7 @@ from solomix import SolomixError
 from solomix.audio.synthesis import synthesise
 from solomix.cli.main import app
 from solomix.detector import model as detector
-from solomix.reviewing.tuning import Examples, _best_head, _hear, _scores_with, fit_head
+from solomix.reviewing.refitting import Examples, _best_head, _hear, _scores_with, fit_head
 
 
 @pytest.fixture(scope="module")

@@ -102,10 +102,10 @@ def votes(
 ) -> Summary:
     """Count a listening test's votes, with intervals and agreement."""
     from solomix.io.folders import full_path
-    from solomix.listening import commands as listening
+    from solomix.listening import counting
 
     study = full_path(study)
-    rows = listening.votes(study).to_dicts()
+    rows = counting.votes(study).to_dicts()
     lines = ["A: {a}\nB: {b}".format_map(rows[0]) if rows else "Nobody has voted yet."]
     for row in rows:
         if row["benchmark"] is None:
@@ -116,6 +116,6 @@ def votes(
             f"({row['share_a_low']:.1%} to {row['share_a_high']:.1%}), p = {row['p_value']:.2g}, "
             f"{counted(row['votes'], 'vote')} from {counted(row['voters'], 'voter')}{agreement}"
         )
-    page = study / listening.RESULTS_PAGE
-    lines.append(f"Results: {page}, {listening.RESULTS_FILE} and {listening.VOTES_FILE}")
+    page = study / counting.RESULTS_PAGE
+    lines.append(f"Results: {page}, {counting.RESULTS_FILE} and {counting.VOTES_FILE}")
     return Summary({"out": study, "report": page, "results": rows}, "\n".join(lines))

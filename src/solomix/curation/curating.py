@@ -29,6 +29,7 @@ from solomix.engine.devices import using_device
 from solomix.errors import SolomixError
 from solomix.io.folders import exclusive, full_path
 from solomix.io.locations import full_location
+from solomix.messages import noted_warnings
 from solomix.models.pretrained.hub import model_name
 from solomix.models.pretrained.text_encoders import CLAP_ID
 
@@ -88,9 +89,10 @@ def curate(
             audiobox_model()
         if clap:
             clap_model(model_name(clap))
-        clips = read_sources(sources, settings.split)
+        with noted_warnings() as source_warnings:
+            clips = read_sources(sources, settings.split)
         with exclusive(out):
-            run = write_run(clips, out, settings, runner)
+            run = write_run(clips, out, settings, runner, source_warnings)
             write_run_report(run)
     return run
 

@@ -97,7 +97,9 @@ class Run:
         return f"Run({str(self.folder)!r}, {self.summary})"
 
 
-def write_run(clips: pl.DataFrame, out: Path, options: RunSettings, engine: Engine) -> Run:
+def write_run(
+    clips: pl.DataFrame, out: Path, options: RunSettings, engine: Engine, source_warnings: Sequence[str] = ()
+) -> Run:
     """Write the run's tables. The caller holds the folder's lock."""
     remove_drafts(out, at_any_depth=False)
     # The user's tables come first, so that a fault in one is reported before the long work.
@@ -120,7 +122,7 @@ def write_run(clips: pl.DataFrame, out: Path, options: RunSettings, engine: Engi
         added = added.with_columns(pl.col("label").fill_null(clips["label"]))
 
     table = with_columns(clips.hstack(verdicts), added.drop("clip_id"))
-    settings = asdict(options) | {"detector": scorer}
+    settings = asdict(options) | {"detector": scorer, "source_warnings": list(source_warnings)}
     decisions = {}
     if is_reviewed:
         with DecisionLog(out) as decision_log:

@@ -4,15 +4,23 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from solomix.corpus import ontology
+from solomix.corpus.outputs import new_table_file
 from solomix.corpus.readers.files import real_paths
+from solomix.corpus.sources import Sources, as_sources, read_sources
+from solomix.corpus.splits import TEST_SPLITS
+from solomix.corpus.table import MIXTURES, MIXTURES_FILE
+from solomix.errors import SolomixError
+from solomix.io.locations import Url, locate
 from solomix.judges.by_words import SCATTERED, profile_by_words
 from solomix.judges.sound_table import SETTING_MASKS
-from solomix.listening.items import Item
+from solomix.listening.items import Item, items_table, write_items
 from solomix.messages import counted, log
 from solomix.mixing.writer import MixtureSet
 
@@ -32,6 +40,55 @@ SETTINGS_BY_BENCHMARK = {
 }
 
 Row = dict[str, Any]
+
+
+def draw_items(
+    sources: Sources,
+    out: str | Path | None = None,
+    *,
+    count: int = 100,
+    seed: int = 0,
+    split: str | None = None,
+    by_setting: bool = False,
+) -> pl.DataFrame:
+    """Draw `count` items for each benchmark from captioned corpora or mixture sets, and write the CSV `out`.
+
+    A benchmark is a source, or a value of its `benchmark` column. With `by_setting`, it is Indoor+City,
+    Outdoor+Wild or Music. A corpus that has a test split gives only that, unless `split` names another.
+    """
+    if count < 1:
+        raise SolomixError(f"The count must be 1 or more, not {count}.")
+    out = None if out is None else new_table_file(out, [".csv"])
+    rng, sources = random.Random(seed), as_sources(sources)
+    drawn = list(chain.from_iterable(_candidates(source, split, rng, by_setting) for source in sources))
+    if not drawn:
+        raise SolomixError(
+            f"No item could be drawn from {', '.join(map(str, sources))}. A clip needs a caption that names "
+            "two sounds, or two labels; a mixture needs a query. Add those, or write the items yourself, "
+            "with the columns audio, caption, target and benchmark."
+        )
+    rng.shuffle(drawn)  # several sources may feed one benchmark
+    table = items_table(first_of_each(dict.fromkeys(drawn), count))
+    if out is not None:
+        write_items(out, table)
+    return table
+
+
+def _candidates(
+    source: str | Path, split: str | None, rng: random.Random, by_setting: bool
+) -> Iterator[Item]:
+    if MIXTURES.matches((folder := locate(source)) / MIXTURES_FILE):
+        if isinstance(folder, Url):
+            raise SolomixError(
+                f"{source} is a remote mixture set. Copy it to this machine, and give its path."
+            )
+        return mixture_items(MixtureSet.open(folder), rng, by_setting)
+    clips = read_sources(source, split)
+    is_test = pl.col("split").is_in(TEST_SPLITS).fill_null(False)
+    kept = clips.filter(is_test | ~is_test.any().over("corpus"))
+    if len(kept) < len(clips):
+        log.info(f"{source}: drawing from the test split. Name another with --split.")
+    return clip_items(kept, rng, by_setting)
 
 
 def clip_items(clips: pl.DataFrame, rng: random.Random, by_setting: bool) -> Iterator[Item]:

@@ -10,7 +10,7 @@ from solomix.corpus.decisions import Answer, Stretch
 from solomix.curation.precision import offer
 from solomix.pages.server import make_app, page_response
 from solomix.reviewing.clips import PLAYED_RATE_HZ, brief, details, part_media
-from solomix.reviewing.review import MIN_SEGMENT_S, Order, Review, Shown
+from solomix.reviewing.session import MIN_SEGMENT_S, Order, Review, Shown
 
 MAX_CLASSES_LISTED = 1000  # in a flat folder, every file is a class
 

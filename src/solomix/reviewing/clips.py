@@ -11,7 +11,7 @@ from solomix.corpus.fingerprints import file_fingerprint, size_in
 from solomix.detector.inputs import FRAME_S
 from solomix.errors import SolomixError
 from solomix.pages.players import listening_gain, spectrogram_jpeg
-from solomix.reviewing.review import Review
+from solomix.reviewing.session import Review
 
 PLAYED_RATE_HZ = 48_000  # the ear gets all that the file has, not the detector's 16 kHz
 MAX_PART_S = 31.0

@@ -1,171 +1,71 @@
-"""Refit the detector's last layer to a person's labels, starting from its present score."""
+"""Tune the detector to the clips that a person marked, and measure the change on held-out clips."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import polars as pl
-import scipy
-from scipy.special import expit, log_expit
 
-from solomix.audio.decode import DecodeError, stream_audio
-from solomix.audio.spectrogram import RATE_HZ
-from solomix.corpus.splits import assign_splits
-from solomix.detector.model import Head, OnnxDetector, logit
-from solomix.detector.score import score_stream
-from solomix.engine.local import in_batches, map_batches
-from solomix.errors import SolomixError
-from solomix.messages import log, some_of
-
-FOLDS = 5
-MIN_OF_EACH_VERDICT = 10
-# Standard deviations of the prior on each change. That of the features' weights is chosen on held-out folds.
-OFFSET_SPREAD, SLOPE_SPREAD = 1.0, 0.2
-WEIGHT_SPREADS = (0.0, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32)
+from solomix.corpus.outputs import own_folder
+from solomix.curation.run import Run
+from solomix.detector.model import TUNED_FILE, logit, save_tuned, tunable_base
+from solomix.evaluation.intervals import Interval, mean_interval
+from solomix.io.folders import exclusive
+from solomix.reviewing.refitting import log_losses, tuned_head
+from solomix.reviewing.session import run_folder
 
 
-class Heard(NamedTuple):
-    p_single: float
-    summary: np.ndarray
-    is_only_window: bool = False
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    folder: Path
+    threshold: float
+    scores: pl.DataFrame  # a row for each labelled clip: `is_single`, and held-out `before` and `after`
+    figures: pl.DataFrame  # a row for `before` and one for `after`
+    loss_change: Interval  # in the mean log loss, with a 95% interval over recordings; under 0 is better
+
+    def __repr__(self) -> str:
+        return f"Tuning({str(self.folder)!r}, {self.figures.to_dicts()})"
 
 
-class _Listener:
-    """A detector that notes each summary. It calls no frame solo, so that no segments are scored."""
+def tune(
+    run: str | Path | Run, out: str | Path, *, detector: str | Path | None = None, workers: int | None = None
+) -> Tuning:
+    """Fit the detector to the clips marked single or multi in `run`, and write it into the folder `out`.
 
-    def __init__(self, base: OnnxDetector, head: Head | None) -> None:
-        self.base, self.head, self.digest = base, head, base.digest
-        self.heard: list[Heard] = []
-
-    def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
-        p_single, p_frames, summary = self.base.outputs(power)
-        self.heard.append(Heard(self.head(p_single, summary) if self.head else p_single, summary))
-        return self.heard[-1].p_single, np.zeros_like(p_frames)
-
-
-def tuned_head(clips: pl.DataFrame, base: OnnxDetector, workers: int | None) -> tuple[Head, pl.DataFrame]:
-    """A head fitted to all of `clips`, which have `is_single` and `digest`, and the clips with two scores.
-
-    `before` is the base's. `after` is from a head that met neither the clip's recording nor a copy of its
-    file, in fitting or in choosing how far to move.
+    It starts from `detector`, by default the run's own. Of a tuned one it takes the untuned base, which has
+    never met the labels that are held out.
     """
-    _check_enough(clips)
-    heard = _hear(clips, base, [None] * clips.height, "Listening", workers)
-    is_lost = pl.Series([each is None for each in heard])
-    if lost := clips.filter(is_lost)["path"].to_list():
-        log.warning(f"{len(lost):,} of the labelled clips cannot be read, and are left out: {some_of(lost)}.")
-        _check_enough(clips := clips.filter(~is_lost))
-    windows = list(filter(None, heard))
-    before, summaries, _ = (np.array(column, np.float64) for column in zip(*windows, strict=True))
-    examples = Examples(logit(before), summaries, clips["is_single"].to_numpy(), _folds(clips))
-    heads = {fold: _best_head(examples.where(examples.folds != fold)) for fold in np.unique(examples.folds)}
-    after = _scores_with(clips, windows, base, [heads[fold] for fold in examples.folds], workers)
-    scores = clips.with_columns(before=before, after=after, fold=examples.folds)
-    return _best_head(examples), scores.drop_nulls("after")
-
-
-def _scores_with(
-    clips: pl.DataFrame,
-    windows: Sequence[Heard],
-    base: OnnxDetector,
-    heads: Sequence[Head],
-    workers: int | None,
-) -> pl.Series:
-    """As `curate` would give. A long recording is heard again: another window may now be the least single."""
-    scores: list[float | None] = [head(*window[:2]) for head, window in zip(heads, windows, strict=True)]
-    long = [row for row, window in enumerate(windows) if not window.is_only_window]
-    again = _hear(clips[long], base, [heads[row] for row in long], "Scoring held-out clips", workers)
-    for row, window in zip(long, again, strict=True):
-        scores[row] = window.p_single if window else None
-    return pl.Series(scores, dtype=pl.Float64)
-
-
-class Examples(NamedTuple):
-    logits: np.ndarray
-    summaries: np.ndarray
-    is_single: np.ndarray
-    folds: np.ndarray
-
-    def where(self, chosen: np.ndarray) -> "Examples":
-        return Examples(*(column[chosen] for column in self))
-
-
-def fit_head(examples: Examples, weight_spread: float) -> Head:
-    """Logistic regression for a change to the present logit, with a Gaussian prior that there is none."""
-    logits, summaries, is_single, _ = examples
-    centre, deviations = summaries.mean(axis=0), summaries.std(axis=0)
-    # A feature that barely moves in these clips may move in others, so it is not scaled up far.
-    scale = weight_spread / np.maximum(deviations, deviations.mean() / 2 + 1e-6)
-    inputs = np.column_stack(
-        [np.full(len(logits), OFFSET_SPREAD), SLOPE_SPREAD * logits, (summaries - centre) * scale]
+    opened, out = Run.open(run_folder(run)), own_folder(out, TUNED_FILE)
+    base = tunable_base(detector or opened.settings.get("detector_path"))
+    labels = [
+        (each.clip_id, each.verdict == "single", each.digest)
+        for each in opened.decisions.values()
+        if each.verdict != "unsure"
+    ]
+    schema = {"clip_id": pl.String, "is_single": pl.Boolean, "digest": pl.String}
+    clips = opened.clips.select("clip_id", "path", "start_s", "end_s", "recording").join(
+        pl.DataFrame(labels, schema, orient="row"), "clip_id", maintain_order="left"
     )
-
-    def loss_and_gradient(change: np.ndarray) -> tuple[float, np.ndarray]:
-        moved = logits + inputs @ change
-        loss = log_losses(moved, is_single).sum() + change @ change / 2
-        return loss, inputs.T @ (expit(moved) - is_single) + change
-
-    change = scipy.optimize.minimize(
-        loss_and_gradient, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B"
-    ).x
-    weights = change[2:] * scale
-    return Head(1 + SLOPE_SPREAD * change[1], OFFSET_SPREAD * change[0] - weights @ centre, weights)
+    head, scores = tuned_head(clips, base, workers)
+    threshold, is_single = opened.settings["threshold"], scores["is_single"].to_numpy()
+    losses = {name: log_losses(logit(scores[name].to_numpy()), is_single) for name in ("before", "after")}
+    figures = pl.concat([_figures(scores, name, threshold, loss) for name, loss in losses.items()])
+    change = mean_interval(losses["after"] - losses["before"], scores["recording"].to_numpy())
+    with exclusive(out):
+        card = {"labels": scores.height, "threshold": threshold, "held_out": figures.to_dicts()}
+        save_tuned(out, base, head, card)
+    return Tuning(out, threshold, scores.drop("digest"), figures, change)
 
 
-def log_losses(logits: np.ndarray, is_single: np.ndarray) -> np.ndarray:
-    return -log_expit(np.where(is_single, logits, -logits))
-
-
-def _best_head(examples: Examples) -> Head:
-    def held_out_loss(weight_spread: float) -> float:
-        total = 0.0
-        for fold in np.unique(examples.folds):
-            head = fit_head(examples.where(examples.folds != fold), weight_spread)
-            logits, summaries, is_single, _ = examples.where(examples.folds == fold)
-            total += log_losses(head.logits(logits, summaries), is_single).sum()
-        return total
-
-    return fit_head(examples, min(WEIGHT_SPREADS, key=held_out_loss))
-
-
-def _folds(clips: pl.DataFrame) -> np.ndarray:
-    shares = {str(fold): 1 / FOLDS for fold in range(FOLDS)}
-    folds = assign_splits(clips, shares, 0, clips["digest"].to_list())
-    if folds.n_unique() < FOLDS:
-        raise SolomixError(
-            f"The labelled clips come from fewer than {FOLDS} different recordings, too few to hold some "
-            "out. Review clips of other recordings."
-        )
-    return folds.cast(pl.Int64).to_numpy()
-
-
-def _check_enough(clips: pl.DataFrame) -> None:
-    single = int(clips["is_single"].sum())
-    if min(single, clips.height - single) < MIN_OF_EACH_VERDICT:
-        raise SolomixError(
-            f"Tuning needs at least {MIN_OF_EACH_VERDICT} clips that you marked single and as many marked "
-            f"multi. This run has {single:,} and {clips.height - single:,}. Mark more with `solomix review`."
-        )
-
-
-def _hear(
-    clips: pl.DataFrame, base: OnnxDetector, heads: Sequence[Head | None], title: str, workers: int | None
-) -> list[Heard | None]:
-    """For each clip, the window that decides its score."""
-
-    def deciding(head: Head | None, path: str, start_s: float | None, end_s: float | None) -> Heard | None:
-        listener = _Listener(base, head)
-        try:
-            p_single = score_stream(stream_audio(path, RATE_HZ, start_s, end_s), listener).p_single
-        except DecodeError:
-            return None
-        if p_single is None:
-            return None
-        window = min(listener.heard, key=lambda each: abs(each.p_single - p_single))
-        return window._replace(is_only_window=len(listener.heard) == 1)
-
-    jobs = list(zip(heads, clips["path"], clips["start_s"], clips["end_s"], strict=True))
-    batches = map_batches(
-        lambda batch: [deciding(*job) for job in batch], in_batches(jobs, 16), title, workers, threads=True
-    )
-    return [each for batch in batches for each in batch]
+def _figures(scores: pl.DataFrame, name: str, threshold: float, losses: np.ndarray) -> pl.DataFrame:
+    is_single, is_kept = pl.col("is_single"), pl.col(name) >= threshold
+    singles, hits = is_single.sum().cast(pl.Float64), (is_single & is_kept).sum()
+    return scores.select(
+        detector=pl.lit(name),
+        # The chance that a single clip outscores a multi one, from the singles' mean rank.
+        auc=(pl.col(name).rank().filter(is_single).mean() - (singles + 1) / 2) / (pl.len() - singles),
+        accuracy=(is_single == is_kept).mean(),
+        precision=hits / is_kept.sum(),
+        recall=hits / singles,
+        log_loss=pl.lit(float(losses.mean())),
+    ).fill_nan(None)

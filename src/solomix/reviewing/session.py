@@ -11,11 +11,14 @@ import polars as pl
 
 from solomix.corpus.decisions import Answer, Decision, DecisionLog, Stretch, file_digest
 from solomix.corpus.fingerprints import CLIP_OF_STAMP, file_fingerprint
+from solomix.corpus.generated import TAKES, TAKES_FILE
 from solomix.corpus.reviewed import RunTables, history_of, in_force, write_tables
+from solomix.corpus.table import RUN_CLIPS_FILE
 from solomix.curation.precision import RandomSample
 from solomix.curation.run import Run
 from solomix.curation.verdicts import SCORES
 from solomix.errors import SolomixError
+from solomix.io.folders import full_path
 
 MIN_SEGMENT_S = 0.1
 ROUNDING_S = 0.002
@@ -150,6 +153,14 @@ class Review:
         return Run(
             self.folder, *write_tables(self.folder, self._unreviewed._replace(decisions=self.decisions))
         )
+
+
+def run_folder(run: str | Path | Run) -> Path:
+    folder = run.folder if isinstance(run, Run) else full_path(run)
+    if not (folder / RUN_CLIPS_FILE).is_file():
+        kind = "holds generated clips, not a run" if TAKES.matches(folder / TAKES_FILE) else "is not a run"
+        raise SolomixError(f"{folder} {kind}. Make one with `solomix curate SOURCE --out RUN`, and give RUN.")
+    return folder
 
 
 def _in_file_time(segments: Sequence[Stretch], clip: dict[str, Any]) -> tuple[Stretch, ...]:
