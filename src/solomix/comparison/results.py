@@ -86,7 +86,7 @@ class Comparison:
         ]
         if len(settings["seeds"]) < MIN_CLUSTERS:
             notes[1] = (
-                f"There are too few seeds to tell an arm's effect from luck: an interval needs {MIN_CLUSTERS}. "
+                f"There are too few seeds to tell an effect from luck: an interval needs {MIN_CLUSTERS}. "
                 "Each seed's own figure is given instead. Add seeds."
             )
         if "judge" in settings["levels"]:
