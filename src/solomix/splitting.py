@@ -10,9 +10,8 @@ from solomix.corpus.bank import open_bank
 from solomix.corpus.copies import SKETCH_RATE_HZ, copies_in
 from solomix.corpus.manifest_writer import MANIFEST_SUFFIXES, write_manifest
 from solomix.corpus.outputs import new_table_file
-from solomix.corpus.sources import Sources, as_sources, read_sources
+from solomix.corpus.sources import Sources, as_sources, kind_of, read_sources
 from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, warn_of_shared_recordings
-from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.io.locations import locate
 from solomix.messages import counted, log
@@ -87,7 +86,7 @@ def overlap(
 def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) -> pl.DataFrame:
     sources = as_sources(sources)
     for source in sources:
-        if MIXTURES.matches(locate(source) / MIXTURES_FILE):
+        if kind_of(locate(source)) == "mixture set":
             raise SolomixError(f"{source} is a mixture set, whose {NO_MIXTURES}")
     return read_sources(sources, split, keep_absent=keep_absent)
 

@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 import solomix
+from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.sources import as_sources, read_sources
 from solomix.corpus.table import CLIP_SCHEMA
 from solomix.errors import SolomixError
@@ -82,3 +83,16 @@ def test_a_users_own_table_is_read_as_a_manifest_in_the_working_folder(run, monk
 def test_what_is_no_source_is_refused(source, message):
     with pytest.raises(SolomixError, match=message):
         read_sources(source)
+
+
+def test_audio_replaced_since_it_was_scored_is_left_out(run, caplog):
+    fingerprints = file_fingerprints(run.clips["path"])
+    table = run.clips.with_columns(fingerprint=fingerprints.scatter(0, fingerprints[1]))
+    assert read_sources(table)["clip_id"].equals(run.clips["clip_id"][1:])
+    assert "has changed since" in caplog.text
+
+
+def test_rooms_may_be_a_table(run):
+    rooms = run.clips.filter(label="bell")
+    recipe = solomix.Mixer(run, impulse_responses=rooms, **QUICK).recipe(0).to_json()
+    assert any(path in recipe for path in rooms["path"])

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -33,11 +33,17 @@ from solomix.io.locations import Location, is_url, locate
 from solomix.io.members import is_parquet
 from solomix.io.remote import listings
 from solomix.messages import counted, log, some_of
+from solomix.tables.versioned import TableFormat
 from solomix.tables.user_tables import TABLE_SUFFIXES, table_suffix
 
 # A Run and a MixtureSet are PathLike: each stands for its folder. A pandas table serves as a Polars one.
 Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
 Sources = Source | Iterable[Source]
+Kind = Literal["audio", "run", "mixture set", "shards", "table"]  # "audio" is a file or a folder
+RESULTS: dict[Kind, tuple[str, TableFormat]] = {
+    "run": (RUN_CLIPS_FILE, RUN_CLIPS),
+    "mixture set": (MIXTURES_FILE, MIXTURES),
+}
 
 
 def as_sources(sources: Sources | None) -> list[str | Path]:
@@ -64,7 +70,7 @@ def _listed(sources: Any) -> list[Any]:
 
 
 def read_sources(sources: Sources, split: str | None = None, *, keep_absent: bool = False) -> pl.DataFrame:
-    """The clips of `sources`: source by source, each sorted by `clip_id`. No audio is decoded.
+    """The clips of `sources`: source by source, each sorted by `clip_id`.
 
     `keep_absent` also gives the clips that a corpus lists but whose audio is not there, so that
     metadata alone is enough to compare two corpora.
@@ -98,45 +104,44 @@ def _named_clips(source: Source, keep_absent: bool) -> tuple[str, pl.DataFrame]:
         raise SolomixError(f"{error.filename} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
+def kind_of(path: Location) -> Kind:
+    """What a source is. One that does not exist, or that cannot be a source, is an error."""
     if any("\ud800" <= character <= "\udfff" for character in str(path)):
         raise SolomixError(f"The name {os.fsencode(str(path))!r} is not UTF-8. Rename it.")
     if is_pattern(path):
-        return _read_shards(*expanded(path))
+        return "shards"
     check_exists(path)
-    if path.is_dir():
-        if RUN_CLIPS.matches(path / RUN_CLIPS_FILE):
-            return read_run(path)
-        if MIXTURES.matches(path / MIXTURES_FILE):
-            return read_mixture_set(path)
-        return read_folder(path, keep_absent)
-    if is_audio_name(path.name):
-        return read_folder(path, keep_absent)
+    is_folder = path.is_dir()
+    for kind, (name, table) in RESULTS.items():
+        if table.matches(path / name) if is_folder else (path.name == name and table.matches(path)):
+            return kind
+    if is_folder or is_audio_name(path.name):
+        return "audio"
     if path.name.lower().endswith(COMPRESSED_SUFFIXES):
         raise SolomixError(f"{path} is not compressed with gzip. Decompress it, and give the .tar file.")
-    if path.name.startswith("table-") and SAVED_CLIPS.matches(path):
-        return SAVED_CLIPS.read(path)
     if is_shard_name(path.name) and (not is_parquet(path.name) or holds_audio(str(path))):
-        return _read_shards(path.parent, [path.as_posix()])
-    if path.name == RUN_CLIPS_FILE and RUN_CLIPS.matches(path):
-        return read_run(path.parent)
+        return "shards"
     if table_suffix(path.name) not in TABLE_SUFFIXES:
         raise SolomixError(
             f"{path} is not named like audio, a .tar file or a manifest ({', '.join(TABLE_SUFFIXES)}). "
             "Save a workbook's sheet as 'CSV UTF-8'. Unpack another kind of archive, and give the folder."
         )
-    for root in path.parents[:2]:
-        for layout in LAYOUTS:
-            is_part = any(as_prefix(path).startswith(as_prefix(root / marker)) for marker in layout.markers)
-            if is_part and layout.is_at(root):
-                raise SolomixError(
-                    f"{path} is part of {layout.name}. Give the folder {root}, and a --split if needed."
-                )
-    return read_listed(path)
+    return "table"
 
 
-def _read_shards(root: Location, shards: list[str]) -> pl.DataFrame:
-    return as_clip_table(read_shards(shards, root), root)
+def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
+    match kind_of(path):
+        case "audio":
+            return read_folder(path, keep_absent)
+        case "run":
+            return read_run(path if path.is_dir() else path.parent)
+        case "mixture set":
+            return read_mixture_set(path if path.is_dir() else path.parent)
+        case "shards":
+            root, shards = expanded(path) if is_pattern(path) else (path.parent, [path.as_posix()])
+            return as_clip_table(read_shards(shards, root), root)
+        case "table":
+            return read_listed(path)
 
 
 def _locate_files(clips: pl.DataFrame, source: str, keep_absent: bool) -> pl.DataFrame:
@@ -177,7 +182,7 @@ def _with_distinct_ids(clips: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> 
 
 
 def _one_recording_a_file(clips: pl.DataFrame) -> pl.DataFrame:
-    """Links, stretches and sources may all reach one file. A known origin beats the file's own name."""
+    """Give all the clips of one file the same `recording`: a known origin, if any of them has one."""
     is_own = pl.col("recording").str.starts_with(OWN_RECORDING)
     best = pl.col("recording").get(is_own.arg_min()).over(REAL_PATH)
     return clips.with_columns(recording=pl.when(is_own).then(best).otherwise("recording"))

@@ -21,11 +21,9 @@ from solomix.corpus.readers.files import (
     is_shard_name,
     list_audio,
 )
-from solomix.corpus.readers.parquet import holds_audio
 from solomix.corpus.readers.rows import file_id
 from solomix.corpus.readers.shards import read_shards
-from solomix.corpus.sources import Sources, as_sources, read_sources
-from solomix.corpus.table import RUN_CLIPS_FILE
+from solomix.corpus.sources import Sources, as_sources, kind_of, read_sources
 from solomix.engine.progress import progress_bar
 from solomix.errors import SolomixError
 from solomix.evaluation.output_files import query_name
@@ -36,7 +34,7 @@ from solomix.io.members import plain_name
 from solomix.io.remote import listings
 from solomix.messages import counted
 from solomix.separation.queries import warn_of_unknown_queries
-from solomix.tables.user_tables import TABLE_SUFFIXES
+from solomix.tables.user_tables import TABLE_SUFFIXES, table_suffix
 
 if TYPE_CHECKING:
     from solomix.models.separator.runner import Separator
@@ -127,10 +125,9 @@ def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, Clip
 
 def _named_clips(source: Location, out: Path) -> list[tuple[str, Clip]]:
     """The clips that a run or a table lists, or else every audio file, whatever metadata lies beside it."""
-    is_table = source.suffix.lower() in TABLE_SUFFIXES and source.is_file()
-    if (is_table and not (is_shard_name(source.name) and holds_audio(str(source)))) or (
-        (source / RUN_CLIPS_FILE).is_file()
-    ):
+    # A file with any other suffix is tried as audio.
+    may_list = source.is_dir() or table_suffix(source.name) in TABLE_SUFFIXES
+    if may_list and kind_of(source) in ("run", "table"):
         rows = read_sources(str(source)).select("clip_id", *Clip._fields)
     else:
         root, paths = _recordings(source, out)
@@ -141,8 +138,8 @@ def _named_clips(source: Location, out: Path) -> list[tuple[str, Clip]]:
 def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
     """The folder that their names start from, and their paths."""
     if is_pattern(source):
-        root, packs = expanded(source)
-        listing = Listing(shards=packs)
+        root, shards = expanded(source)
+        listing = Listing(shards=shards)
     else:
         check_exists(source)
         if source.is_dir():
@@ -154,8 +151,8 @@ def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
     loose = [
         path for path in listing.audio_files if not (Path(path).is_relative_to(out) and _tag_of(Path(path)))
     ]
-    packed = read_shards(listing.shards, root, loose)["path"].to_list() if listing.shards else []
-    return root, list({*loose, *packed})
+    members = read_shards(listing.shards, root, loose)["path"].to_list() if listing.shards else []
+    return root, list({*loose, *members})
 
 
 def _jobs(separator: "Separator", queries: Sequence[str]) -> dict[str | None, list[str]]:

@@ -50,7 +50,7 @@ class TableFormat:
 
 
 def write_parquet(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
-    """By way of memory, since Polars calls a disk that fills in a file's footer a "transport error"."""
+    """Encoded in memory first, so that a full disk raises OSError and not one of Polars's errors."""
     table.write_parquet(encoded := io.BytesIO(), metadata=metadata)
     with atomic_path(path) as draft:
         draft.write_bytes(encoded.getbuffer())

@@ -1,4 +1,4 @@
-"""Find audio files and shards, on disk or behind a URL, without opening any."""
+"""Find audio files and shards: in a folder, behind a URL, or by a pattern such as a-{00..09}.tar."""
 
 import os
 import re
@@ -28,8 +28,8 @@ AUDIO_SUFFIXES = frozenset(
     3gp asf avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv ts vob webm wmv
     """.split()  # noqa: SIM905
 )
-COMPRESSED_SUFFIXES = (".tar.bz2", ".tar.xz", ".tar.zst")  # in ways that are not read
-REAL_PATH = "solomix_real_path"  # a column of `real_paths`, while sources are being read
+COMPRESSED_SUFFIXES = (".tar.bz2", ".tar.xz", ".tar.zst")  # only gzip is read
+REAL_PATH = "solomix_real_path"  # a temporary column: each path with its links followed
 MAX_SHARDS = 1_000_000
 BRACES = re.compile(r"\{[^{}]*(\.\.|,)[^{}]*\}")
 EXPORT_HEADER = b"key,split,file,clip_id,"
@@ -228,7 +228,7 @@ def real_paths(paths: Iterable[str]) -> list[str | None]:
 
 
 def real_paths_below(root: Location) -> pl.Expr:
-    """What `real_paths` gives for the files of a plain listing, with no second look at their folders."""
+    """What `real_paths` gives for files below `root` that no link leads to, without listing them again."""
     real_root = _printable(as_prefix(root.resolve()))
     return (real_root + pl.col("path").str.strip_prefix(as_prefix(root))).alias(REAL_PATH)
 

@@ -118,7 +118,7 @@ def _completed(listed: pl.DataFrame, named: pl.DataFrame) -> pl.DataFrame:
 
 
 def _without_listed(in_shards: pl.DataFrame, listed: pl.DataFrame, source: Location) -> pl.DataFrame:
-    """A member that was listed before its shard changed stays unreadable, and its id names one clip."""
+    """Drop the shard members that a manifest lists, even at an outdated place, so that no id repeats."""
     in_shards = in_shards.join(listed, "path", "anti")
     is_stale = without_place(PATH).is_in(listed.select(without_place(PATH))["path"].implode())
     if stale := in_shards.filter(is_stale)["path"].to_list():

@@ -1,6 +1,7 @@
 """A table given as a source: find which tool wrote it, and where its audio is."""
 
 import os
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -10,11 +11,18 @@ from solomix.corpus.readers.files import is_audio_name, list_audio, real_paths
 from solomix.corpus.readers.lhotse import is_lhotse, read_lhotse
 from solomix.corpus.readers.manifest import absolute_paths, manifest_rows, parse_manifest
 from solomix.corpus.readers.rows import as_clip_table, as_prefix, common_folder
+from solomix.corpus.readers.corpora import LAYOUTS
+from solomix.corpus.readers.frames import SAVED_CLIPS
+from solomix.errors import SolomixError
+from solomix.io.members import is_parquet
 from solomix.io.locations import Location, locate
 from solomix.tables.user_tables import unzipped
 
 
 def read_listed(path: Location) -> pl.DataFrame:
+    if is_parquet(path.name) and SAVED_CLIPS.matches(path):
+        return SAVED_CLIPS.read(path)
+    _check_not_part_of_a_corpus(path)
     content = unzipped(path.read_bytes(), str(path))
     if is_label_file(content):
         return as_clip_table(read_label_file(path, content, _audio_beside(path)), path.parent)
@@ -25,6 +33,15 @@ def read_listed(path: Location) -> pl.DataFrame:
     rows = parse_manifest(path, content)
     folder = _audio_folder(rows["path"], path)
     return as_clip_table(manifest_rows(rows, path, folder), folder)
+
+
+def _check_not_part_of_a_corpus(path: Location) -> None:
+    for root, layout in product(path.parents[:2], LAYOUTS):
+        is_part = any(as_prefix(path).startswith(as_prefix(root / marker)) for marker in layout.markers)
+        if is_part and layout.is_at(root):
+            raise SolomixError(
+                f"{path} is part of {layout.name}. Give the folder {root}, and a --split if needed."
+            )
 
 
 def _audio_beside(path: Location) -> list[str]:

@@ -7,6 +7,7 @@ from functools import cache
 
 import polars as pl
 
+from solomix.audio.decode import file_duration_s
 from solomix.corpus.readers.files import real_paths
 from solomix.corpus.readers.labels import labels_in, labels_in_lone, listed_texts
 from solomix.corpus.readers.rows import RUN_COLUMNS, as_prefix
@@ -41,7 +42,6 @@ SPELLINGS = {
     "corpus": (),
 }
 COLUMNS = SPELLINGS | dict.fromkeys(("offset", "duration"), ())
-LENGTH_RATE_HZ = 8_000
 TEXT_COLUMNS = ("label", "split", "recording", "licence", "credit", "corpus")
 
 
@@ -98,15 +98,9 @@ def _with_start_and_end(rows: pl.DataFrame, name: str | Location) -> pl.DataFram
     # To NeMo, a duration that is null or 0 means the rest of the file.
     end_s = (start_s + duration_s.replace(0, None)).round(6)
     for row in (end_s.is_null() & (start_s > 0)).arg_true():
-        end_s[row] = _length_s(rows["path"][row])
+        end_s[row] = round(file_duration_s(rows["path"][row]), 6)
     start_s = start_s.set(end_s.is_null() & (start_s == 0), None)
     return rows.with_columns(start_s=start_s, end_s=end_s)
-
-
-def _length_s(path: str) -> float:
-    from solomix.audio.decode import stream_audio
-
-    return sum(map(len, stream_audio(path, LENGTH_RATE_HZ))) / LENGTH_RATE_HZ
 
 
 def without_points(rows: pl.DataFrame, name: str | Location) -> pl.DataFrame:

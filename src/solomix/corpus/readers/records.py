@@ -48,7 +48,8 @@ def described(record: Mapping[str, Any]) -> Row:
         if field := field_of(key):
             is_list = isinstance(value, str) and key.strip().lower() in ("labels", "tags")
             found[field] += _texts(labels_in(value) if is_list else value)
-        elif isinstance(value, str | int | float) and key[:1] not in ("", "*", "^"):  # patterns, to Polars
+        elif isinstance(value, str | int | float) and key[:1] not in ("", "*", "^"):
+            # Polars would take a column name that starts with * or ^ for a pattern.
             is_taken = key in SCHEMA or key.lower() in (*SPELLINGS, "clip_id")
             row[f"source_{key}" if is_taken else key] = str(value)
     # A class's number says less than its name, when both are given.
@@ -76,7 +77,7 @@ def as_table(rows: list[Row]) -> tuple[pl.DataFrame, list[str]]:
 
 
 def joined(texts: Iterable[str | None]) -> str | None:
-    """The different texts as one. A missing one beside others shows, so that no licence seems to cover it."""
+    """Join the different texts. A missing one becomes "unknown", lest another's licence seem to cover it."""
     different = list(dict.fromkeys(texts))
     return "; ".join(text or "unknown" for text in different) if any(different) else None
 

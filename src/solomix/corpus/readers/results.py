@@ -3,7 +3,7 @@
 import polars as pl
 
 from solomix.corpus.readers.records import joined
-from solomix.corpus.readers.rows import RUN_COLUMNS, as_clip_table, as_prefix, stretch_id
+from solomix.corpus.readers.rows import FINGERPRINT, RUN_COLUMNS, as_clip_table, as_prefix, stretch_id
 from solomix.corpus.replaced import without_replaced
 from solomix.corpus.reviewed import REVIEW_COLUMNS, read_tables
 from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE
@@ -27,7 +27,7 @@ def read_run(run: Location) -> pl.DataFrame:
         .join(inherited, "clip_id", "left")
         .with_columns(clip_id=stretch_id(pl.col("clip_id")))
     )
-    singles = clips.filter(pl.col("verdict") == "single").drop(RUN_COLUMNS)
+    singles = clips.filter(pl.col("verdict") == "single").drop(*RUN_COLUMNS, FINGERPRINT, strict=False)
     singles = singles.drop(REVIEW_COLUMNS) if settings.get("reviewed") else singles
     if singles.is_empty() and segments.is_empty():
         raise SolomixError(

@@ -76,7 +76,7 @@ def read_shards(
 def _split_of(shard: str, root: Location) -> str | None:
     """From a name such as train-00000-of-00002.parquet or esc-test-03.tar, or a folder such as train/."""
     *above, name = shard.lower().split("/")
-    # A plain train.tar may hold the sound of trains.
+    # A name counts only in a numbered series or for Parquet, since train.tar may hold the sound of trains.
     words = re.findall("[a-z]+", name) if re.search(r"\d|\.parquet$", name) else []
     folders = above[min(as_prefix(root).count("/"), len(above) - 1) :]
     known = next((word for word in (*words, *folders) if word in SPLIT_NAMES), None)
