@@ -3,6 +3,7 @@ import runpy
 import tracemalloc
 
 import numpy as np
+import polars as pl
 import pytest
 import soundfile
 import torch
@@ -217,4 +218,14 @@ def test_two_equal_channels_give_what_one_gives():
     mono = Separator(ShuffledBands())(audio, RATE)
     assert np.array_equal(
         streamed(Separator(ShuffledBands()), np.stack([audio] * 2, 1)), np.stack([mono] * 2, 2)
+    )
+
+
+def test_stretches_of_one_file_get_folders_of_their_own(tmp_path):
+    soundfile.write(file := tmp_path / "a.wav", np.linspace(-0.5, 0.5, 3 * RATE), RATE, "FLOAT")
+    table = pl.DataFrame({"path": str(file), "start_s": 1.0, "end_s": [2.0, 2.5]})
+    written = solomix.separate(Identity(), table, tmp_path / "out")
+    assert [path.parent.name for path in written] == ["a@1.0-2.0", "a@1.0-2.5"]
+    np.testing.assert_allclose(
+        soundfile.read(written[0])[0], soundfile.read(file)[0][RATE : 2 * RATE], atol=1e-3
     )

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import polars as pl
 
-from solomix.corpus.readers.corpora import LAYOUTS
 from solomix.corpus.readers.files import (
     COMPRESSED_SUFFIXES,
     REAL_PATH,
@@ -20,11 +19,11 @@ from solomix.corpus.readers.files import (
     real_paths,
 )
 from solomix.corpus.readers.folder import read_folder
-from solomix.corpus.readers.frames import SAVED_CLIPS, is_frame, read_frame, saved_frame
+from solomix.corpus.readers.frames import is_frame, read_frame, saved_frame
 from solomix.corpus.readers.listed import read_listed
 from solomix.corpus.readers.parquet import holds_audio
 from solomix.corpus.readers.results import read_mixture_set, read_run
-from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table, as_prefix
+from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table
 from solomix.corpus.readers.shards import read_shards
 from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
@@ -33,8 +32,8 @@ from solomix.io.locations import Location, is_url, locate
 from solomix.io.members import is_parquet
 from solomix.io.remote import listings
 from solomix.messages import counted, log, some_of
-from solomix.tables.versioned import TableFormat
 from solomix.tables.user_tables import TABLE_SUFFIXES, table_suffix
+from solomix.tables.versioned import TableFormat
 
 # A Run and a MixtureSet are PathLike: each stands for its folder. A pandas table serves as a Polars one.
 Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame

@@ -9,14 +9,14 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.readers.manifest import COLUMNS, manifest_rows
-from solomix.corpus.readers.rows import RUN_COLUMNS, FINGERPRINT, as_clip_table, common_folder, stretch_id
-from solomix.corpus.reviewed import REVIEW_COLUMNS
 from solomix.corpus.fingerprints import has_changed
-from solomix.messages import log, some_of
+from solomix.corpus.readers.manifest import COLUMNS, manifest_rows
+from solomix.corpus.readers.rows import FINGERPRINT, RUN_COLUMNS, as_clip_table, common_folder, stretch_id
+from solomix.corpus.reviewed import REVIEW_COLUMNS
 from solomix.errors import SolomixError
 from solomix.io.folders import cache_folder
 from solomix.io.members import without_place
+from solomix.messages import log, some_of
 from solomix.tables.user_tables import with_known_names
 from solomix.tables.versioned import TableFormat
 

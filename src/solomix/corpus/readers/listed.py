@@ -7,15 +7,15 @@ from pathlib import Path
 import polars as pl
 
 from solomix.corpus.readers.annotations import is_label_file, read_label_file
+from solomix.corpus.readers.corpora import LAYOUTS
 from solomix.corpus.readers.files import is_audio_name, list_audio, real_paths
+from solomix.corpus.readers.frames import SAVED_CLIPS
 from solomix.corpus.readers.lhotse import is_lhotse, read_lhotse
 from solomix.corpus.readers.manifest import absolute_paths, manifest_rows, parse_manifest
 from solomix.corpus.readers.rows import as_clip_table, as_prefix, common_folder
-from solomix.corpus.readers.corpora import LAYOUTS
-from solomix.corpus.readers.frames import SAVED_CLIPS
 from solomix.errors import SolomixError
-from solomix.io.members import is_parquet
 from solomix.io.locations import Location, locate
+from solomix.io.members import is_parquet
 from solomix.tables.user_tables import unzipped
 
 
