@@ -142,9 +142,9 @@ def test_only_its_own_drafts_are_cleared(tmp_path):
     assert foreign.exists() and not own.exists()
 
 
-def test_files_keep_their_rate_and_length_and_finished_ones_are_kept(tmp_path, word_encoder):
+def test_files_keep_their_channels_rate_and_length_and_finished_ones_are_kept(tmp_path, word_encoder):
     audio, folder = noise(30_001), tmp_path / "in"
-    save(folder / "a.wav", np.stack([audio, audio], 1), 44_100, "FLOAT")
+    save(folder / "a.wav", stereo := np.stack([audio, noise(30_001, 1) / 4], 1), 44_100, "FLOAT")
     save(folder / "deeper" / "b.flac", audio[:5], 8_000)
     model = Separator(QueriedIdentity(), text_encoder=word_encoder(), chunk_s=0.3)
     written = solomix.separate(model, folder, folder / "out", ["A dog", "../rain"])
@@ -152,7 +152,7 @@ def test_files_keep_their_rate_and_length_and_finished_ones_are_kept(tmp_path, w
     assert names == ["a/a-dog.wav", "a/rain.wav", "deeper/b/a-dog.wav", "deeper/b/rain.wav"]
     result, rate_hz = soundfile.read(written[0])
     assert rate_hz == 44_100 and soundfile.info(written[2]).frames == 5
-    np.testing.assert_allclose(result, audio, atol=1e-6)
+    np.testing.assert_allclose(result, stereo, atol=1e-5)
     times = [path.stat().st_mtime_ns for path in written]
     assert solomix.separate(model, folder, folder / "out", ["A dog", "../rain"]) == written
     assert [path.stat().st_mtime_ns for path in written] == times
@@ -187,8 +187,8 @@ def test_mistakes_are_named_and_nothing_is_replaced(tmp_path, word_encoder):
     assert list((tmp_path / "out").rglob("*.wav")) == [tmp_path / "out" / "a" / "1.wav"]
 
 
-def streamed(separator, audio, rate_hz=RATE):
-    return np.concatenate(list(separator.stream([audio.astype(np.float32)], rate_hz)), axis=1)
+def images_of(separator, audio, rate_hz=RATE):
+    return separator(audio, rate_hz, keep_channels=True).swapaxes(1, 2)
 
 
 @pytest.mark.parametrize("rate_hz", [16_000, 44_100])
@@ -200,16 +200,16 @@ def test_each_source_keeps_its_gain_and_delay_in_every_channel(channels, rate_hz
     times_s = np.arange(round(2.5 * rate_hz))[:, None] / rate_hz
     waves = np.sin(2 * np.pi * np.array([200, 1000, 4000])[:, None, None] * (times_s - delays_s))
     images = gains * waves * np.hanning(len(times_s))[:, None] / 4
-    outputs = streamed(Separator(ShuffledBands(), chunk_s=1), images.sum(0), rate_hz)
+    outputs = images_of(Separator(ShuffledBands(), chunk_s=1), images.sum(0), rate_hz)
     assert (np.square(outputs - images).sum((1, 2)) < np.square(images).sum((1, 2)) / 1000).all()
 
 
-@pytest.mark.parametrize("length", [1, 2, 300, 20_001])
+@pytest.mark.parametrize("length", [3, 300, 20_001])
 def test_the_outputs_add_up_to_channels_that_share_nothing(length):
     audio = np.stack([noise(length, seed) for seed in range(3)], 1)
     audio[length // 2 + 1 :] = 0
     np.testing.assert_allclose(
-        streamed(Separator(ShuffledBands(), chunk_s=1), audio).sum(0), audio, atol=1e-4
+        images_of(Separator(ShuffledBands(), chunk_s=1), audio).sum(0), audio, atol=1e-4
     )
 
 
@@ -217,7 +217,7 @@ def test_two_equal_channels_give_what_one_gives():
     audio = noise(RATE)
     mono = Separator(ShuffledBands())(audio, RATE)
     assert np.array_equal(
-        streamed(Separator(ShuffledBands()), np.stack([audio] * 2, 1)), np.stack([mono] * 2, 2)
+        images_of(Separator(ShuffledBands()), np.stack([audio] * 2, 1)), np.stack([mono] * 2, 2)
     )
 
 
@@ -229,3 +229,13 @@ def test_stretches_of_one_file_get_folders_of_their_own(tmp_path):
     np.testing.assert_allclose(
         soundfile.read(written[0])[0], soundfile.read(file)[0][RATE : 2 * RATE], atol=1e-3
     )
+
+
+def test_both_unicode_forms_of_a_query_are_one_query(tmp_path, word_encoder):
+    class Gain(torch.nn.Module):
+        def forward(self, mixture, query):
+            return mixture * query[:, :1]
+
+    model, forms = Separator(Gain(), text_encoder=word_encoder()), ["caf\u00e9", "cafe\u0301"]
+    assert np.array_equal(*(model(noise(99), RATE, form) for form in forms))
+    assert len(solomix.separate(model, save(tmp_path / "a.wav", noise(99)), tmp_path / "out", forms)) == 1

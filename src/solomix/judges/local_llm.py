@@ -88,7 +88,9 @@ class LocalLlm:
             import torch
             import transformers
 
-        with fetching(self.model):
+            from solomix.models.seeding import seeded
+
+        with fetching(self.model), seeded(0):
             config = transformers.AutoConfig.from_pretrained(self.model, trust_remote_code=False)
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
             kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"

@@ -4,13 +4,15 @@ import hashlib
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from unicodedata import normalize
 
 import polars as pl
 import soundfile
 
-from solomix.audio.decode import DecodeError, file_rate_hz, stream_audio
+from solomix.audio.decode import DecodeError, file_format, stream_audio
 from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.outputs import check_not_a_source
 from solomix.corpus.readers.files import (
@@ -61,12 +63,13 @@ def separate(
     """Separate audio files, or folders of them, and return the paths of the results.
 
     `rain.mp3` gives `out/rain/QUERY.wav` for each query, or `out/rain/1.wav` and so on from a model that
-    takes none: mono, at the file's own rate, length and level. Finished results are kept, and no other file
-    is replaced. `model` and the keywords are those of `load_separator`, which separates arrays.
+    takes none, with the file's own channels, rate, length and level. Finished results are kept, and no other
+    file is replaced. `model` and the keywords are those of `load_separator`, which separates arrays.
     """
     from solomix.models.separator.runner import load_separator
 
-    out, queries = full_path(out), list(dict.fromkeys([query] if isinstance(query, str) else query or []))
+    out, texts = full_path(out), [query] if isinstance(query, str) else query or []
+    queries = list(dict.fromkeys(normalize("NFC", text) for text in texts))
     folders = _result_folders(as_sources(sources), out)
     separator = load_separator(model, device, module=module, text_encoder=text_encoder)
     jobs = _jobs(separator, queries)
@@ -75,14 +78,15 @@ def separate(
     written, failures = [], []
     with exclusive(out):
         work = []
-        stamps = file_fingerprints([clip.path for clip in folders.values()])
-        for (folder, clip), stamp in zip(folders.items(), stamps, strict=True):
+        fingerprints = file_fingerprints([clip.path for clip in folders.values()])
+        for (folder, clip), fingerprint in zip(folders.items(), fingerprints, strict=True):
             remove_drafts(folder)  # elsewhere in `out`, another command may be writing
             for text, names in jobs.items():
-                origin = repr((separator.digest, text, stamp))
+                origin = repr((separator.digest, text, fingerprint, clip.start_s, clip.end_s))
                 tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
                 results = [folder / f"{name}.wav" for name in names]
-                work.append((clip, text, results, tag, all([_is_done(result, tag) for result in results])))  # noqa: C419
+                done = [_is_done(result, tag) for result in results]  # each may refuse, before any work
+                work.append((clip, text, results, tag, all(done)))
         for clip, text, results, tag, is_done in work:
             try:
                 if not is_done:
@@ -188,25 +192,21 @@ def _is_done(result: Path, tag: str) -> bool:
 def _separate_file(
     separator: "Separator", clip: Clip, query: str | None, results: list[Path], tag: str
 ) -> None:
-    rate_hz = file_rate_hz(clip.path)
+    rate_hz, channels = file_format(clip.path)
+    read = partial(stream_audio, clip.path, rate_hz, clip.start_s, clip.end_s, keep_channels=True)
     # Decoding costs little beside separating, and finds damage before any work is done.
-    num_samples = sum(map(len, stream_audio(clip.path, rate_hz, clip.start_s, clip.end_s)))
-    kind = "WAV" if num_samples <= MAX_WAV_SAMPLES else "RF64"
+    num_samples = sum(piece.shape[1] for piece in read())
+    kind = "WAV" if num_samples * channels <= MAX_WAV_SAMPLES else "RF64"
     with ExitStack() as stack, progress_bar("Separating", num_samples) as advance:
         sounds = []
         for result in results:
             draft = stack.enter_context(stack.enter_context(atomic_path(result)).open("wb"))
-            sounds.append(
-                stack.enter_context(
-                    soundfile.SoundFile(draft.fileno(), "w", rate_hz, 1, "FLOAT", format=kind, closefd=False)
-                )
+            sound = soundfile.SoundFile(
+                draft.fileno(), "w", rate_hz, channels, "FLOAT", format=kind, closefd=False
             )
-            sounds[-1].comment = tag
-        for outputs in separator.stream(
-            (piece[:, None] for piece in stream_audio(clip.path, rate_hz, clip.start_s, clip.end_s)),
-            rate_hz,
-            query,
-        ):
+            sounds.append(stack.enter_context(sound))
+            sound.comment = tag
+        for outputs in separator.stream((piece.T for piece in read()), rate_hz, query):
             for sound, output in zip(sounds, outputs, strict=True):
                 sound.write(output)
             advance(outputs.shape[1])

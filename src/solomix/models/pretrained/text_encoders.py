@@ -106,10 +106,12 @@ def load_clap_half(kind: Any, model: str) -> Any:
     """CLAP's text or audio network, frozen."""
     from transformers import logging
 
+    from solomix.models.seeding import seeded
+
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # or every weight of the other half is listed as unexpected
     try:
-        with fetching(model):
+        with fetching(model), seeded(0):
             network, loading = kind.from_pretrained(
                 model, weights_only=True, dtype="float32", output_loading_info=True
             )

@@ -66,14 +66,18 @@ class Separator:
         self.text_encoder = load_text_encoder(text_encoder or "minilm") if self.takes_query else None
         self._embedding = lru_cache(maxsize=4096)(self._encode)
 
-    def __call__(self, audio: np.ndarray, rate_hz: int, query: str | None = None) -> np.ndarray:
-        """(samples,) in; float32 (outputs, samples) out, at the same rate, length and level.
+    def __call__(
+        self, audio: np.ndarray, rate_hz: int, query: str | None = None, *, keep_channels: bool = False
+    ) -> np.ndarray:
+        """Samples in; float32 (outputs, samples) out, at the same rate, length and level.
 
-        Several channels are mixed down first; `stream` keeps them. A queried model needs `query` and has one
-        output. Any other model ignores `query`.
+        Of two axes, the longer is time. Channels are mixed down, or with `keep_channels` the result is
+        (outputs, channels, samples). A queried model needs `query` and has one output. Any other ignores it.
         """
-        pieces = (piece[:, None] for piece in stream_array(np.asarray(audio), rate_hz, rate_hz))
-        return np.concatenate(list(self.stream(pieces, rate_hz, query)), axis=1)[:, :, 0]
+        pieces = stream_array(np.asarray(audio), rate_hz, rate_hz, keep_channels=keep_channels)
+        frames = (np.atleast_2d(piece).T for piece in pieces)
+        outputs = np.concatenate(list(self.stream(frames, rate_hz, query)), axis=1).swapaxes(1, 2)
+        return outputs if keep_channels else outputs[:, 0]
 
     def stream(
         self, pieces: Iterable[np.ndarray], rate_hz: int, query: str | None = None
