@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
@@ -46,6 +47,12 @@ def job(request, corpus, tmp_path, monkeypatch):
 
 def parts_in(folder):
     return {path for path in folder.glob("**/.*-parts/*") if not path.name.startswith(".")}
+
+
+def clips_in_bank(cache):
+    (index,) = cache.glob("banks/*/*/index.sqlite")
+    with contextlib.closing(sqlite3.connect(index)) as connection:
+        return connection.execute("SELECT count(*) FROM clips").fetchone()[0]
 
 
 def wait_for_a_new_part(process, folder):
@@ -145,6 +152,15 @@ def test_a_set_resumes_from_repeated_or_scattered_rows(corpus, tmp_path):
     assert mix(count=6).table.equals(made.table)
 
 
+def test_an_empty_file_is_not_taken_for_a_finished_mixture(corpus, tmp_path):
+    mix = partial(solomix.mix, corpus, tmp_path, 3, seconds=0.25, workers=1)
+    file = tmp_path / mix().table["stems"][1][0]
+    content = file.read_bytes()
+    file.write_bytes(b"")
+    mix()
+    assert file.read_bytes() == content
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_every_kind_of_stop_can_be_held_back(number):
     events = []
@@ -199,7 +215,8 @@ def test_a_full_disk_is_named_and_loses_nothing(job, small_disk, monkeypatch):
         process = job(small_disk / "out", workers=1)
         errors = process.communicate()[1]
         assert process.returncode == 1 and "space" in errors and "Traceback" not in errors, errors
-        assert parts_in(small_disk) or (small_disk / "out" / "scores.parquet").exists()
+        saved = [*parts_in(small_disk), *small_disk.glob("out/scores.parquet")]
+        assert saved or clips_in_bank(small_disk / "cache")
     subprocess.run(["mount", "-o", "remount,size=100m", small_disk], check=True)
     summary = job(small_disk / "out", workers=1).communicate()[0]
     assert is_set or "(1 scored just now)" in summary  # the unreadable file is always tried again

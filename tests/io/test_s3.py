@@ -178,7 +178,7 @@ class TestCommands:
         assert solomix.detect(url).p_single == solomix.detect(loose / "dog/01.flac").p_single
         folders = _result_folders([url, urls["shards"] + "/shard-000.tar"], tmp_path)
         assert list(folders)[:2] == [tmp_path / "01", tmp_path / "shard-000.tar/00"]
-        assert folders[tmp_path / "01"] == url and len(folders) == 5
+        assert folders[tmp_path / "01"].path == url and len(folders) == 5
 
     def test_a_review_plays_and_outlasts_a_move_to_s3(self, s3, urls, copies, tmp_path):
         solomix.curate(copies["shards"], tmp_path, workers=1)
@@ -199,7 +199,8 @@ class TestLongRecordings:
         monkeypatch.setattr(ranges, "MIN_FETCH_BYTES", 10_000)
 
     def test_memory_does_not_hold_the_file(self, s3, tmp_path, monkeypatch):
-        monkeypatch.setattr("solomix.audio.decode.BLOCK_VALUES", 1 << 16)
+        for module in ("blocks", "decode", "recording"):
+            monkeypatch.setattr(f"solomix.audio.{module}.BLOCK_VALUES", 1 << 16)
         monkeypatch.setattr(clip_files, "WHOLE_CLIP_BYTES", 1 << 19)
         monkeypatch.setattr(ranges, "MAX_FETCH_BYTES", 1 << 20)
         path = save(tmp_path / "a.wav", tone(300, 600))

@@ -11,6 +11,7 @@ from solomix.audio import instruments, levels, synthesis
 from solomix.audio.encode import write_wav
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.engine.local import map_batches
+from solomix.io.atomic import published_together
 
 
 def write_voices(folder: Path, labels: Sequence[str], takes: int, seed: int) -> None:
@@ -26,6 +27,7 @@ def write_instruments(folder: Path, soundfont: Path, takes: int, seed: int) -> N
                 _write(folder, label, take, audio * 0.5 / levels.peak(audio))
 
 
+@published_together()
 def _write_takes(batch: Sequence[tuple[str, int]], folder: Path, seed: int) -> None:
     for label, take in batch:
         _write(folder, label, take, synthesis.synthesise(label, _rng(seed, label, take)))

@@ -11,12 +11,14 @@ from solomix.audio.decode import DecodeError, file_rate_hz, read_audio
 from solomix.audio.encode import write_wav
 from solomix.exports.format import Format, Written
 from solomix.exports.items import Item, Sound
+from solomix.io.atomic import published_together
 
 FULL_SCALE = 32768
 
 Failure = tuple[Item, str]
 
 
+@published_together()
 def write_audio(
     batch: Sequence[tuple[Item, list[str]]], folder: Path, layout: Format
 ) -> list[Written | Failure]:

@@ -16,7 +16,7 @@ from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, in_batches
 from solomix.errors import SolomixError
-from solomix.io.atomic import draft_beside, remove_drafts
+from solomix.io.atomic import draft_beside, published_together, remove_drafts
 from solomix.io.folders import full_path
 from solomix.io.locations import full_location
 from solomix.messages import counted
@@ -82,7 +82,7 @@ def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
 
     remove_drafts(out)
     files = store.read().select("index", pl.concat_list("mixture", "stems")).iter_rows()
-    done = {index for index, names in files if all(os.path.exists(f"{out}/{name}") for name in names)}
+    done = {index for index, names in files if all(_is_written(f"{out}/{name}") for name in names)}
     pending = [index for index in range(len(mixer)) if index not in done]
     work = partial(_write_batch, mixer=mixer, out=out, provenance=mixer.clips.select(*PROVENANCE).rows())
     batches = in_batches(pending, max(MIXTURES_PER_BATCH, len(pending) // MAX_BATCHES))
@@ -99,6 +99,11 @@ def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
     table = store.read().unique("index", keep="last").sort("index")
     store.replace(table, settings)
     return MixtureSet(out, table, settings)
+
+
+def _is_written(path: str) -> bool:
+    """A power cut could leave a file of an earlier release empty, since it did not flush them."""
+    return os.path.exists(path) and os.path.getsize(path) > 0
 
 
 def _named(index: int, mixer: Mixer) -> str:
@@ -148,6 +153,7 @@ def _check_same(
         )
 
 
+@published_together()
 def _write_batch(
     indexes: Sequence[int], mixer: Mixer, out: Path, provenance: list[tuple[Any, ...]]
 ) -> pl.DataFrame:
