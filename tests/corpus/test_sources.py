@@ -38,11 +38,13 @@ class TestPlainFolders:
             ("a/train/train/1.wav", "train", "train"),
             ("b/car/1.wav", "car", None),
             ("b/train/1.wav", "train", None),
+            ("c/test_audio/dog_1.wav", "c", "test"),
+            ("c/train_audio/dog_1.wav", "c", "train"),
             ("rain/train/1.wav", "rain", "train"),
             ("rain/val/1.wav", "rain", "val"),
         ]
         assert rows(make(tmp_path, *(row[0] for row in expected)), "clip_id", "label", "split") == expected
-        assert rows(tmp_path / "rain", "label", "split") == [("rain", "train"), ("rain", "val")]
+        assert rows(tmp_path / "rain", "label", "split") == [(None, "train"), (None, "val")]
 
     def test_sources_may_be_any_iterable(self, tmp_path):
         make(tmp_path, "a.wav", "b.wav")

@@ -311,9 +311,9 @@ def test_a_tiny_clip_and_stray_files_do_not_stop_mixing(tmp_path, caplog):
         ({"dog/1.wav": 0, "rain/2.wav": 0}, "no sound in the 2 clips"),
         ({"dog/1.wav": 1, "rain/2.wav": 0}, "1 recording"),
         ({"Dog/1.wav": 1, "Bark/2.wav": 1}, "too few clips that differ"),
-        ({"12345.wav": 1, "67890.wav": 1}, "'12345'.*manifest.*--judge.*--strategy random"),
+        ({"12345.wav": 1, "67890.wav": 1}, "no label.*manifest.*--judge.*--strategy random"),
         ({"train/1.wav": 1, "train/2.wav": 1, "test/3.wav": 1}, "cannot tell a sound's distance"),
-        ({"audio_train/1.wav": 1, "audio_train/2.wav": 1, "audio_test/3.wav": 1}, "'audio_test'"),
+        ({"audio_train/1.wav": 1, "audio_train/2.wav": 1, "audio_test/3.wav": 1}, "no label"),
     ],
 )
 def test_a_corpus_that_cannot_be_mixed_says_why(tmp_path, files, message):
@@ -374,7 +374,7 @@ def test_a_ready_made_mixture_is_never_a_stem(tmp_path, caplog):
     assert "3 clips whose role is 'mixture' are left out" in caplog.text
 
 
-@pytest.mark.parametrize(("other", "warns"), [("room2", True), ("dog", False)])
+@pytest.mark.parametrize(("other", "warns"), [("rooms", True), ("dog", False)])
 def test_labels_that_all_get_one_level_get_a_warning(tmp_path, caplog, other, warns):
     Mixer(corpus_of(tmp_path, room1=noise(1), **{other: noise(1, seed=1)}))
     assert ("one level to every label" in caplog.text) == warns

@@ -21,6 +21,7 @@ from solomix.corpus.readers.files import (
 from solomix.corpus.readers.folder import read_folder
 from solomix.corpus.readers.frames import is_frame, read_frame, saved_frame
 from solomix.corpus.readers.listed import read_listed
+from solomix.corpus.readers.names import labelled_by_source
 from solomix.corpus.readers.parquet import holds_audio
 from solomix.corpus.readers.results import read_mixture_set, read_run
 from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table
@@ -88,6 +89,7 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
         raise SolomixError(
             f"Two sources have an extra column of one name but of different types: {error}. Rename one."
         ) from None
+    clips = labelled_by_source(clips) if len(sources) > 1 else clips
     clips = _one_recording_a_file(clips) if clips[REAL_PATH].is_duplicated().any() else clips
     return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 

@@ -43,7 +43,7 @@ def saved_frame(frame: Any) -> Path:
 
 def read_frame(frame: Any) -> pl.DataFrame:
     """The rows are read as a manifest's in the working folder, but keep the ids that they have."""
-    rows = _as_polars(frame).drop(pl.col(pl.Object, pl.Binary))
+    rows = _as_polars(frame).drop(pl.selectors.by_dtype(pl.Object, pl.Binary))
     if {"mixture", "stems", "recipe"} <= set(rows.columns):
         raise SolomixError(
             "A table of mixtures does not say which folder they are in. Give the MixtureSet itself, or "

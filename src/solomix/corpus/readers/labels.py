@@ -64,7 +64,10 @@ def label_of_folder(name: str) -> str | None:
     """A folder's name is taken as it is, unless it holds numbers or is generic, such as "audio"."""
     if re.search(r"\d", name):
         return label_of_file(name)
-    return None if set(_words(name)) <= TAGS | GENERIC_WORDS else unicodedata.normalize("NFC", name)
+    words = set(_words(name))
+    if len(words) > 1:  # "audio_train" is a split's folder, though "train" alone may be the vehicle
+        words.discard("train")
+    return None if words <= TAGS | GENERIC_WORDS else unicodedata.normalize("NFC", name)
 
 
 def _words(text: str) -> list[str]:

@@ -36,7 +36,8 @@ def read_listed(path: Location) -> pl.DataFrame:
 
 
 def _check_not_part_of_a_corpus(path: Location) -> None:
-    for root, layout in product(path.parents[:2], LAYOUTS):
+    roots: list[Location] = [*path.parents[:2]]
+    for root, layout in product(roots, LAYOUTS):
         is_part = any(as_prefix(path).startswith(as_prefix(root / marker)) for marker in layout.markers)
         if is_part and layout.is_at(root):
             raise SolomixError(

@@ -30,19 +30,27 @@ def plain_rows(files: pl.DataFrame, root: Location) -> pl.DataFrame:
     labels = {name: label_of_file(name) for name in names}
     if any(name.lower().startswith(HELD_OUT_SPLITS) and not label for name, label in labels.items()):
         labels = {name: None if label == "train" else label for name, label in labels.items()}  # test_1.wav
-    # The source itself may be one class's folder, as in `solomix mix dog/ rain/`.
-    is_class = find_class(root.name) and root.name.lower() not in TRAINING_SPLITS
     rows = rows.with_columns(
         label=pl.coalesce(
             "label",
             pattern.replace_strict(labels, default=None, return_dtype=pl.String),
-            pl.lit(root.name if is_class else None, pl.String),
         ),
         # Freesound names its downloads ID__USER__TITLE.
         recording=freesound_recording(pl.col("name").str.extract(r"^(\d+)__.+__.")),
     ).with_columns(pl.when(pl.col("label").is_null()).then(MAY_BE).alias(MAY_BE))
     has_classes = rows[MAY_BE].drop_nulls().n_unique() > 1
     return rows.select("path", "split", "label", "recording", *[MAY_BE] * has_classes)
+
+
+def labelled_by_source(clips: pl.DataFrame) -> pl.DataFrame:
+    """One of several sources may be the folder of a class, as in `solomix mix dog/ rain/`."""
+    classes = [name for name in clips["corpus"].unique() if find_class(name) and name.lower() != "train"]
+    is_bare = pl.col("label").is_null() & pl.col("start_s").is_null() & (pl.col("captions").list.len() == 0)
+    is_named = is_bare & pl.col("corpus").is_in(pl.Series(classes, dtype=pl.String).implode())
+    return clips.with_columns(
+        label=pl.when(is_named).then("corpus").otherwise("label"),
+        labels=pl.when(is_named).then(pl.concat_list("corpus")).otherwise("labels"),
+    )
 
 
 def folder_splits(files: pl.DataFrame, root: Location) -> pl.DataFrame:
@@ -62,9 +70,15 @@ def _with_folder_facts(files: pl.DataFrame, root: Location) -> pl.DataFrame:
         others = [name for index, name in enumerate(parts) if index != depth][::-1]
         label = next(filter(None, map(label_of_folder, others)), None)
         number = next(filter(NUMBERED_CLASS.fullmatch, others[:1]), None)
-        rows.append((folder, None if depth is None else parts[depth].lower(), label, number))
+        rows.append((folder, None if depth is None else _split_name(parts[depth]), label, number))
     found = pl.DataFrame(rows, dict.fromkeys(("folder", "split", "label", MAY_BE), pl.String), orient="row")
     return files.join(found, "folder", "left", maintain_order="left")
+
+
+def _split_name(folder: str) -> str | None:
+    """Such as "train", for Train, train_audio or training-set."""
+    words = set(re.split("[ _.-]+", folder.lower())) - {"audio", "clips", "data", "set", "wav", "wavs"}
+    return words.pop() if len(words) == 1 and words <= {*TRAINING_SPLITS, *HELD_OUT_SPLITS} else None
 
 
 def _split_folders(folders: Iterable[Parts]) -> set[Parts]:
@@ -72,11 +86,11 @@ def _split_folders(folders: Iterable[Parts]) -> set[Parts]:
     by_parent: dict[Parts, set[str]] = defaultdict(set)
     for parts in folders:
         for depth, name in enumerate(parts):
-            if name.lower() in TRAINING_SPLITS + HELD_OUT_SPLITS:
+            if _split_name(name):
                 by_parent[parts[:depth]].add(name)
     return {
         (*parent, name)
         for parent, names in by_parent.items()
-        if len({name.lower() in TRAINING_SPLITS for name in names}) == 2
+        if len({_split_name(name) in TRAINING_SPLITS for name in names}) == 2
         for name in names
     }

@@ -44,7 +44,7 @@ def read_mixture_set(folder: Location) -> pl.DataFrame:
         for name in ("recording", "licence", "credit")
     }
     mixtures = table.select(path="mixture", role=pl.lit("mixture"), **terms)
-    stems = table.select("captions", path="stems", **STEM_LISTS).explode(pl.all())
+    stems = table.select("captions", path="stems", **STEM_LISTS).explode(pl.selectors.all())
     stems = stems.with_columns(pl.concat_list("captions").list.drop_nulls(), role=pl.lit("stem"))
     rows = pl.concat([mixtures, stems], how="diagonal").with_columns(
         path=as_prefix(folder) + pl.col("path"),
