@@ -2,8 +2,11 @@ import csv
 import shutil
 import subprocess
 import sys
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import soundfile
 
@@ -12,6 +15,7 @@ from solomix.corpus.sources import read_sources
 from solomix.errors import SolomixError
 from solomix.exports import conversion, writer
 from solomix.exports.licences import licence_name
+from solomix.exports.published import published
 
 SPELLINGS = {
     "CC0": ["CC0", "CC0 1.0", "CC 0", "Public Domain", "http://creativecommons.org/publicdomain/zero/1.0/"],
@@ -121,8 +125,8 @@ def test_unreadable_audio_is_named_and_left_out(mixtures, tmp_path, caplog):
     result = solomix.export(folder, tmp_path / "out", format="webdataset")
     assert (result.counts, result.left_out) == ({"train": 10}, {"unreadable audio": 2})
     missing, short = (row["detail"] for row in read_csv(result.folder / "left-out.csv"))
-    assert first[0] in missing
-    assert f"{second[1]}: is shorter" in short
+    assert Path(first[0]).name in missing
+    assert f"{Path(second[1]).name}: is shorter" in short
     assert first[0] in caplog.text
 
 
@@ -162,17 +166,18 @@ def interrupt(*_):
 
 @pytest.mark.parametrize("format", ["fuss", "lhotse", "webdataset"])
 def test_an_interrupted_export_resumes(mixtures, tmp_path, monkeypatch, format):
-    out, written, write_wav = tmp_path / "out", [], conversion.write_wav
+    out, written, wav_writer = tmp_path / "out", [], conversion.wav_writer
     whole = contents(solomix.export(mixtures.folder, out, format=format).folder)
     shutil.rmtree(out)
 
     def watched(path, *arguments):
         written.append(path)
-        (interrupt if len(written) == 20 else write_wav)(path, *arguments)
+        return (interrupt if len(written) == 20 else wav_writer)(path, *arguments)
 
-    monkeypatch.setattr(conversion, "write_wav", watched)
+    monkeypatch.setattr(conversion, "wav_writer", watched)
+    monkeypatch.setattr(writer, "ITEMS_PER_BATCH", 1)
     with pytest.raises(KeyboardInterrupt):
-        solomix.export(mixtures.folder, out, format=format)
+        solomix.export(mixtures.folder, out, format=format, workers=1)
     assert not out.exists()
     assert contents(solomix.export(mixtures.folder, out, format=format).folder) == whole
     assert len(written) - len(set(written)) <= 4  # the files of the one mixture that was cut short
@@ -210,3 +215,73 @@ def test_the_command_needs_no_consumer_and_two_workers_write_the_same_bytes(corp
     assert printed.startswith("40 segments exported")
     solomix.export(manifest, tmp_path / "one", format="webdataset", workers=1)
     assert contents(tmp_path / "one") == contents(tmp_path / "two")
+
+
+@pytest.mark.parametrize("format", ["audiofolder", "webdataset", "fsd50k"])
+def test_no_folder_of_the_users_is_published(corpus, tmp_path, format):
+    private = shutil.copytree(corpus, tmp_path / "private-folder")
+    (private / "broken.wav").write_text("not audio")
+    (manifest := tmp_path / "lists/list.csv").parent.mkdir()
+    rows = (f"{private}/{name},{name[:-4]}x\n" for name in ("123.wav", "street.wav", "broken.wav"))
+    manifest.write_text("path,label\n" + "".join(rows))
+    made = solomix.mix(manifest, tmp_path / "set", 2, seconds=1, strategy="random", workers=1)
+    assert "private" in made.table["recipe"][0]
+    for number, sources in enumerate(([corpus, manifest], made)):
+        out = solomix.export(sources, tmp_path / f"out{number}", format=format).folder
+        for path, content in contents(out).items():
+            if path.suffix == ".parquet":
+                content = pl.read_parquet(out / path).write_json().encode()
+            assert b"private" not in content + bytes(path), path
+            assert bytes(tmp_path) not in content, path
+
+
+def test_published_names_stay_apart_and_keep_no_secrets():
+    names = ["/a/b/1.wav", "/a/c/1.wav", "2:C:/a/1.wav@1.0-2.0", "file:2:/a/1.wav; file:/a/2.wav"]
+    names += ["https://a:secret@host.test/1.wav?key=secret", "https://host.test/1.wav?key=other"]
+    assert len(set(map(published, names))) == len(names)
+    assert not any("a/" in name[:3] or "/a/" in name or "secret" in name for name in map(published, names))
+    for name in ("dog/1.wav", "freesound:12", "2:dog/1.wav@1.0-2.0", "s3://bucket/dog/1.wav"):
+        assert published(name) == name
+
+
+@pytest.mark.parametrize("format", ["audiofolder", "webdataset", "fuss"])
+def test_an_export_inside_its_source_adds_no_clips_to_it(corpus, tmp_path, format):
+    source = shutil.copytree(corpus, tmp_path / "source")
+    solomix.export(source, source / "out", format=format)
+    assert read_sources(source)["clip_id"].equals(read_sources(corpus)["clip_id"])
+
+
+def test_a_filtered_table_is_exported_and_replaced_audio_is_not(corpus, tmp_path, caplog):
+    source = shutil.copytree(corpus, tmp_path / "source")
+    run = solomix.curate(source, tmp_path / "run", threshold=0.0, workers=1)
+    table = run.clips.filter(pl.col("split") == "train")
+    assert solomix.export(table, tmp_path / "table", format="lhotse").counts == {"train": 2}
+    soundfile.write(source / "123.wav", np.sin(np.arange(32_000) / 3), 16_000)
+    assert "val" not in solomix.export(run, tmp_path / "out", format="lhotse").counts
+    assert "123.wav" in caplog.text
+
+
+def test_a_sound_that_the_rate_cannot_hold_is_left_out(corpus, tmp_path):
+    soundfile.write(tmp_path / "bat.wav", np.sin(np.arange(96_000) * 2) / 2, 96_000)
+    result = solomix.export([corpus, tmp_path / "bat.wav"], tmp_path / "out", format="fuss")
+    assert result.left_out == {"the sound is too high for the rate": 1}
+
+
+@pytest.mark.parametrize(("format", "subtype"), [("webdataset", "FLOAT"), ("fuss", "PCM_16")])
+def test_a_long_recording_is_never_held_whole(tmp_path, monkeypatch, format, subtype):
+    audio = np.rint(np.random.default_rng(0).uniform(-8000, 8000, 4_000_000)).astype(np.float32) / 32768
+    audio[-1] = 2.0  # only the last sample rules out 16 bits, or the level as it is
+    soundfile.write(tmp_path / "long.wav", audio, 16_000, "FLOAT")
+    for name in ("exports.conversion.CHUNK_VALUES", "audio.recording.BLOCK_VALUES"):
+        monkeypatch.setattr(f"solomix.{name}", 50_000)
+    export = solomix.export
+    tracemalloc.start()
+    out = export(tmp_path / "long.wav", tmp_path / "out", format=format, workers=1).folder
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < audio.nbytes / 2
+    for shard in out.glob("*/*.tar"):
+        shutil.unpack_archive(shard, shard.parent, filter="data")
+    with soundfile.SoundFile(next(out.glob("train/*.wav"))) as file:
+        assert file.subtype == subtype
+        np.testing.assert_allclose(file.read(), audio / (2 if format == "fuss" else 1), atol=4e-5)

@@ -4,8 +4,6 @@ import csv
 import io
 import json
 import shutil
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -42,14 +40,10 @@ def check_mixture(mixtures, row, record, mixture, stems):
 def load_dataset(tmp_path, monkeypatch):
     datasets = pytest.importorskip("datasets")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    # `datasets` imports TorchCodec even to store a path, and its wheels do not load beside CPU PyTorch.
-    monkeypatch.setitem(sys.modules, "torchcodec.encoders", SimpleNamespace(AudioEncoder=None))
 
     def load(*arguments, **options):
-        # Arrow rows hold each file's path, and need no audio decoder.
         loaded = datasets.load_dataset(*arguments, **options, cache_dir=tmp_path / "hf")
-        assert all(isinstance(split.features["audio"], datasets.Audio) for split in loaded.values())
-        return {name: split.data.to_pylist() for name, split in loaded.items()}
+        return {name: list(split) for name, split in loaded.items()}
 
     return load
 
@@ -64,15 +58,22 @@ def test_audiofolder_of_a_run(run, corpus, tmp_path, load_dataset):
     }
     assert splits["fold1"][0]["captions"] == []
     for row in (row for rows in splits.values() for row in rows):
-        assert np.array_equal(samples(row["audio"]["path"]), original(corpus, row["clip_id"]))
+        assert np.array_equal(row["audio"]["array"], original(corpus, row["clip_id"]))
+
+
+def test_audiofolder_names_its_files_in_the_type_that_datasets_3_and_4_need(mixtures, tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    out = solomix.export(mixtures.folder, tmp_path / "out", format="audiofolder").folder
+    schema = parquet.read_schema(out / "train/metadata.parquet")
+    assert {str(field.type) for field in schema if field.name.endswith("file_name")} == {"string"}
 
 
 def test_audiofolder_of_mixtures(mixtures, tmp_path, load_dataset):
     out = solomix.export(mixtures.folder, tmp_path / "out", format="audiofolder").folder
     loaded = load_dataset("audiofolder", data_dir=out)["train"]
     for row, each in zip(mixtures.table.to_dicts(), loaded, strict=True):
-        stems = [samples(stem["path"]) for index in range(3) if (stem := each[f"stem{index}"])]
-        check_mixture(mixtures, row, each, samples(each["audio"]["path"]), stems)
+        stems = [stem["array"] for index in range(3) if (stem := each[f"stem{index}"])]
+        check_mixture(mixtures, row, each, each["audio"]["array"], stems)
 
 
 def read_shards(paths):
@@ -178,10 +179,10 @@ def test_fuss_of_mixtures(mixtures, tmp_path, caplog):
     assert (set(as_fuss["corpus"]), dict(as_fuss["role"].value_counts().rows())) == ({"FUSS"}, roles)
 
 
-def test_fuss_takes_the_bed_as_its_background(corpus, tmp_path):
+def test_fuss_takes_a_mixtures_background_as_its_own(corpus, tmp_path):
     options = {"seconds": 1, "strategy": "random", "split": "train"}
-    bed = shutil.copy(corpus / "雨.flac", tmp_path / "bed.flac")
-    made = solomix.mix(corpus, tmp_path / "set", 1, background=bed, **options)
+    background_file = shutil.copy(corpus / "雨.flac", tmp_path / "background.flac")
+    made = solomix.mix(corpus, tmp_path / "set", 1, background=background_file, **options)
     out = solomix.export(made.folder, tmp_path / "out", format="fuss").folder
     _, background, *events = (out / "train_example_list.txt").read_text().split()
     assert background.endswith("background0_sound.wav")
@@ -224,3 +225,31 @@ def test_fsd50k_takes_only_mixtures_whose_stems_all_have_labels(mixtures, tmp_pa
     assert [clip["tags"] for clip in terms.values()] == [
         labels for labels in mixtures.table["labels"].to_list() if None not in labels
     ]
+
+
+@pytest.mark.parametrize("has_background", [False, True])
+def test_librimix_of_mixtures(corpus, tmp_path, has_background):
+    options = {"seconds": 1, "strategy": "random", "split": "train", "rate_hz": 8_000, "workers": 1}
+    background = shutil.copy(corpus / "雨.flac", tmp_path) if has_background else None
+    made = solomix.mix(corpus, tmp_path / "set", 2, background=background, **options)
+    root = solomix.export(made, tmp_path / "out", format="librimix").folder / "wav8k/max"
+    columns = {"mix_clean": ["source_1_path", "source_2_path"]}
+    if has_background:
+        columns["mix_both"] = ["source_1_path", "source_2_path", "noise_path"]
+        columns["mix_single"] = ["source_1_path", "noise_path"]
+    assert len(list(root.glob("metadata/train/*"))) == len(columns)
+    for kind, names in columns.items():
+        with (root / f"metadata/train/mixture_train_{kind}.csv").open() as file:
+            rows = list(csv.DictReader(file))
+        for row, stems in zip(rows, made.table["stems"], strict=True):
+            assert list(row) == ["mixture_ID", "mixture_path", *names, "length"]
+            assert row["mixture_path"] == str(root / "train" / kind / f"{row['mixture_ID']}.wav")
+            assert np.array_equal(samples(row["mixture_path"]), sum(samples(row[name]) for name in names))
+            assert np.abs(samples(row["source_1_path"]) - samples(made.folder / stems[0])).max() <= 1 / 32768
+            assert row["length"] == "8000"
+
+
+def test_librimix_refuses_clips_and_differing_numbers_of_sources(run, mixtures, tmp_path):
+    for source, message in ((run, "mixtures, not clips"), (mixtures, "same number of sources")):
+        with pytest.raises(solomix.SolomixError, match=message):
+            solomix.export(source, tmp_path / "out", format="librimix")

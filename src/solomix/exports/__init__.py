@@ -2,6 +2,6 @@
 
 from typing import Literal
 
-FormatName = Literal["audiofolder", "webdataset", "lhotse", "audiosep", "fuss", "fsd50k"]
+FormatName = Literal["audiofolder", "webdataset", "lhotse", "audiosep", "fuss", "fsd50k", "librimix"]
 ATTRIBUTION_FILE = "attribution.csv"
 LEFT_OUT_FILE = "left-out.csv"

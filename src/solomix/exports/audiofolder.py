@@ -1,19 +1,21 @@
 """Hugging Face's audiofolder: a folder and a metadata table for each split."""
 
+import io
 import json
 
 import polars as pl
 
 from solomix.exports import ATTRIBUTION_FILE
 from solomix.exports.format import Draft, Format, Written
-from solomix.exports.items import CLIP_RECORD, MIXTURE_RECORD, TEXT
-from solomix.tables.versioned import write_parquet
+from solomix.exports.items import CLIP_RECORD, MIXTURE_RECORD, POSITION_RECORD, TEXT
 
 
 def _finish(draft: Draft) -> None:
     widest = max((each for written in draft.splits.values() for each in written), key=lambda w: len(w.files))
     columns = ["file_name", *(f"stem{index}_file_name" for index in range(len(widest.files) - 1))]
     schema = dict.fromkeys(columns, TEXT) | (MIXTURE_RECORD if widest.item.mixture else CLIP_RECORD)
+    if any(each.item.num_channels > 1 for written in draft.splits.values() for each in written):
+        schema |= POSITION_RECORD
 
     def row(each: Written) -> dict[str, object]:
         return (
@@ -22,9 +24,11 @@ def _finish(draft: Draft) -> None:
         )
 
     for split, written in draft.splits.items():
-        write_parquet(
-            draft.folder / split / "metadata.parquet", pl.from_dicts(list(map(row, written)), schema)
-        )
+        pl.from_dicts(list(map(row, written)), schema).write_parquet(encoded := io.BytesIO())
+        # Polars notes in the footer that text is Arrow's `large_string`, which `datasets` 3.6 to 4.5 refuses
+        # as a file name. It has no option to leave the note out, and readers ignore it under another key.
+        before, _, after = encoded.getvalue().rpartition(b"ARROW:schema")
+        (draft.folder / split / "metadata.parquet").write_bytes(before + b"ARROW:unused" + after)
 
     # Without the card, `datasets` finds only splits with names that it knows. JSON is valid YAML.
     data_files = [{"split": split, "path": f"{split}/**"} for split in draft.splits]

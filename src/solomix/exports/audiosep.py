@@ -26,4 +26,4 @@ def _entries(written: Written, out: Path) -> list[dict[str, str]]:
 
 
 # Its loader swaps a clip for a random other one if it has fewer samples than a second at the model's rate.
-AUDIOSEP = Format(_finish, objection=_objection, rate_hz=32_000, min_duration_s=1.0)
+AUDIOSEP = Format(_finish, objection=_objection, rate_hz=32_000, min_duration_s=1.0, is_mono=True)

@@ -15,10 +15,11 @@ from solomix.exports.fsd50k import FSD50K
 from solomix.exports.fuss import FUSS
 from solomix.exports.items import read_items
 from solomix.exports.lhotse import LHOTSE
+from solomix.exports.librimix import LIBRIMIX
 from solomix.exports.licences import allowed_licences
 from solomix.exports.webdataset import WEBDATASET
 from solomix.exports.writer import Export, write_export
-from solomix.mixing.options import MixOptions
+from solomix.tables.config_file import Whole, checked
 
 FORMATS: dict[FormatName, Format] = {
     "audiofolder": AUDIOFOLDER,
@@ -27,6 +28,7 @@ FORMATS: dict[FormatName, Format] = {
     "audiosep": AUDIOSEP,
     "fuss": FUSS,
     "fsd50k": FSD50K,
+    "librimix": LIBRIMIX,
 }
 
 
@@ -48,9 +50,14 @@ def export(
         raise SolomixError(f"There is no format {format!r}. Choose one of: {', '.join(FORMATS)}.")
     layout = FORMATS[format]
     if rate_hz is not None:
-        layout = dataclasses.replace(
-            layout, rate_hz=MixOptions.of(rate_hz=rate_hz).rate_hz
-        )  # checks its range
+        layout = dataclasses.replace(layout, rate_hz=checked("rate_hz", rate_hz, Whole, 4_000, 192_000))
     allowed = None if licences is None else allowed_licences(licences)
     out = new_folder(out)
-    return write_export(read_items(as_sources(sources), split), layout, out, allowed, workers)
+    items = read_items(as_sources(sources), split)
+    if not layout.takes_clips and items[0].mixture is None:
+        raise SolomixError(f"The format {format} holds mixtures, not clips. Export a set from `solomix mix`.")
+    if layout.is_mono and any(item.num_channels > 1 for item in items):
+        raise SolomixError(
+            f"The format {format} is mono. Choose another --format, or mix again with --channels mono."
+        )
+    return write_export(items, layout, out, allowed, workers)

@@ -1,6 +1,6 @@
 """What a format says about itself, and what its writer is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -34,8 +34,16 @@ def files_by_split(item: Item, number: int) -> list[str]:
     return [f"{name}.wav", *(f"{name}.stem{index}.wav" for index in stems)]
 
 
-def takes_all(_: Item) -> None:
+def takes_all(_: object) -> None:
     return None
+
+
+def has_unlabelled_event(item: Item) -> str | None:
+    return None if all(event["label"] for event in item.events) else "an event has no label"
+
+
+def no_submixes(_: Item) -> dict[str, list[int]]:
+    return {}
 
 
 @dataclass(frozen=True)
@@ -48,3 +56,7 @@ class Format:
     is_16_bit: bool = False
     min_duration_s: float = 0.0
     has_loose_files: bool = True
+    takes_clips: bool = True  # as well as mixtures
+    is_mono: bool = False
+    submixes: Callable[[Item], dict[str, list[int]]] = no_submixes  # more files, and the stems that each sums
+    check: Callable[[Sequence[Item]], None] = takes_all  # raises if the items cannot go together

@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from solomix.corpus.ontology import ancestors, find_class
+from solomix.corpus.readers.records import joined
 from solomix.exports.format import Draft, Format
 from solomix.exports.items import Item, unique_name
-from solomix.exports.provenance import joined
 from solomix.io.atomic import write_text
 from solomix.tables.user_tables import write_user_csv
 
@@ -79,4 +79,6 @@ def _write_vocabulary(path: Path, classes: dict[str, str]) -> None:
     path.write_bytes(path.read_bytes().partition(b"\n")[2])  # FSD50K's has no header
 
 
-FSD50K = Format(_finish, _files, _objection, ("train", "val", "eval"), rate_hz=44_100, is_16_bit=True)
+FSD50K = Format(
+    _finish, _files, _objection, ("train", "val", "eval"), rate_hz=44_100, is_16_bit=True, is_mono=True
+)

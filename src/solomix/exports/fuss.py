@@ -10,7 +10,7 @@ MAX_SOURCES = 4
 
 def _files(item: Item, number: int) -> list[str]:
     example = f"{item.split}/example{number:05d}"
-    # Every FUSS example has one background. Where there is no bed, the base stands for it.
+    # Every FUSS example has one background. Where a mixture has none, its base stands for it.
     distances = item.mixture["distances"] if item.mixture else []
     roles = [f"foreground{index}" for index in range(len(item.sounds) - 1)]
     roles.insert(distances.index("background") if "background" in distances else 0, "background0")
@@ -36,4 +36,6 @@ def _finish(draft: Draft) -> None:
         )
 
 
-FUSS = Format(_finish, _files, split_names=("train", "validation", "eval"), rate_hz=16_000, is_16_bit=True)
+FUSS = Format(
+    _finish, _files, split_names=("train", "validation", "eval"), rate_hz=16_000, is_16_bit=True, is_mono=True
+)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import polars as pl
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
+from solomix.exports.published import published, published_recipe
 from solomix.io.locations import Location, locate
 from solomix.io.remote import listings
 
@@ -32,8 +33,24 @@ MIXTURE_RECORD = {
     ),
     "level_db": pl.List(pl.Float64),
     "activity_s": pl.List(pl.List(pl.List(pl.Float64))),
+    "events": pl.List(
+        pl.Struct({"stem": pl.Int64, "label": TEXT, "onset_s": pl.Float64, "offset_s": pl.Float64})
+    ),
     "recipe": TEXT,
 }
+# Only a set with several channels has these.
+POSITION_RECORD = dict.fromkeys(
+    (
+        "onset_s",
+        "azimuth_deg",
+        "elevation_deg",
+        "distance_m",
+        "azimuth_deg_per_s",
+        "elevation_deg_per_s",
+        "distance_m_per_s",
+    ),
+    pl.List(pl.Float64),
+)
 
 
 class Sound(NamedTuple):
@@ -63,6 +80,20 @@ class Item(NamedTuple):
     split: str
     sounds: list[Sound]  # the item's audio is their sum
     mixture: dict[str, Any] | None = None  # its row of mixtures.parquet
+    settings: Mapping[str, Any] = {}  # of its mixture set
+    rate_hz: int | None = None  # to write it at. None keeps its file's
+
+    @property
+    def num_channels(self) -> int:
+        return self.settings.get("num_channels", 1)
+
+    @property
+    def events(self) -> list[dict[str, Any]]:
+        return self.mixture["events"] if self.mixture else []
+
+    @property
+    def has_background(self) -> bool:
+        return self.mixture is not None and self.mixture["distances"][-1] == "background"
 
     @property
     def kind(self) -> str:
@@ -77,7 +108,7 @@ class Item(NamedTuple):
             return {name: getattr(self if name == "key" else self.sounds[0], name) for name in CLIP_RECORD}
         is_asked_for = self.mixture["query"] is not None and not self.mixture["query_is_absent"]
         facts = self.mixture | {"key": self.key, "target_stem": 0 if is_asked_for else None}
-        return {name: facts[name] for name in MIXTURE_RECORD}
+        return {name: facts[name] for name in MIXTURE_RECORD | POSITION_RECORD if name in facts}
 
 
 def read_items(sources: Sequence[str | Path], split: str | None) -> list[Item]:
@@ -105,6 +136,10 @@ def unique_name(text: str) -> str:
 def _clip_items(clips: pl.DataFrame) -> list[Item]:
     labels = pl.concat_list("label", "labels").list.drop_nulls().list.unique(maintain_order=True)
     sounds = [Sound(*row) for row in clips.with_columns(labels=labels).select(Sound._fields).iter_rows()]
+    sounds = [
+        sound._replace(clip_id=published(sound.clip_id), recording=published(sound.recording))
+        for sound in sounds
+    ]
     clip_counts = Counter(sound.recording for sound in sounds if sound.start_s is None)
 
     def key(sound: Sound) -> str:
@@ -132,11 +167,17 @@ def _mixture_items(folder: Location, number: int) -> list[Item]:
     table = MIXTURES.read(path := folder / MIXTURES_FILE)
     if table.is_empty():
         raise SolomixError(f"{folder} is an unfinished mixture set. Run its `solomix mix` command again.")
-    split = (MIXTURES.settings(path).get("split") or "").lower()
+    settings = MIXTURES.settings(path)
+    split, rate_hz = (settings.get("split") or "").lower(), settings["rate_hz"]
     return [
-        Item(f"set{number}_{row['index']:06d}", split, _stems(folder, row), row)
-        for row in table.iter_rows(named=True)
+        Item(f"set{number}_{row['index']:06d}", split, _stems(folder, row), row, settings, rate_hz)
+        for row in map(_published_row, table.iter_rows(named=True))
     ]
+
+
+def _published_row(row: dict[str, Any]) -> dict[str, Any]:
+    names = {column: list(map(published, row[column])) for column in ("clip_ids", "recordings")}
+    return row | names | {"recipe": published_recipe(row["recipe"])}
 
 
 def _stems(folder: Location, row: dict[str, Any]) -> list[Sound]:

@@ -26,24 +26,29 @@ def _cut(written: Written, out: Path) -> Manifest:
     whole, *stems = (_recording(written, out / file) for file in written.files)
     return {
         "id": written.item.key,
-        "type": "MonoCut",
+        "type": "MonoCut" if written.item.num_channels == 1 else "MultiCut",
         "start": 0.0,
         "duration": whole["duration"],
-        "channel": 0,
+        "channel": _channel(written),
         "recording": whole,
         "supervisions": [_supervision(written, index) for index in range(len(written.item.sounds))],
         "custom": written.item.record | {f"stem{index}": stem for index, stem in enumerate(stems)},
     }
 
 
+def _channel(written: Written) -> int | list[int]:
+    return 0 if written.item.num_channels == 1 else list(range(written.item.num_channels))
+
+
 def _recording(written: Written, path: Path) -> Manifest:
+    channels = list(range(written.item.num_channels))
     return {
         "id": path.stem,
-        "sources": [{"type": "file", "channels": [0], "source": str(path)}],
+        "sources": [{"type": "file", "channels": channels, "source": str(path)}],
         "sampling_rate": written.rate_hz,
         "num_samples": written.num_samples,
         "duration": written.num_samples / written.rate_hz,
-        "channel_ids": [0],
+        "channel_ids": channels,
     }
 
 
@@ -57,7 +62,7 @@ def _supervision(written: Written, index: int) -> Manifest:
         "recording_id": item.key,
         "start": start_s,
         "duration": end_s - start_s,
-        "channel": 0,
+        "channel": _channel(written),
         "text": next(iter(sound.descriptions), None),
         "custom": {"label": sound.label},
     }

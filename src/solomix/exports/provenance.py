@@ -1,7 +1,8 @@
 """The tables that say where an export's sounds came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -19,7 +20,7 @@ TERMS = ("recording", "licence", "credit")
 def write_attribution(folder: Path, written: Sequence[Written]) -> None:
     """A row for each sound of each item."""
     rows = [
-        (each.item.key, each.item.split, each.files[0], sound.clip_id, *_terms([sound]))
+        (each.item.key, each.item.split, each.files[0], sound.clip_id, *_terms([sound]).values())
         for each in written
         for sound in each.item.sounds
     ]
@@ -29,27 +30,28 @@ def write_attribution(folder: Path, written: Sequence[Written]) -> None:
 
 def write_folder_manifest(folder: Path, written: Sequence[Written]) -> None:
     """Without it, solomix would read an export in FUSS's layout as FUSS, under FUSS's licence."""
-    rows: list[tuple[object, ...]] = []
-    for item, (whole, *stems), _, _ in written:
-        if stems or item.mixture:
-            rows.append((whole, item.split, "mixture", [], [], *_terms(item.sounds)))
-        if stems or not item.mixture:
-            rows += [
-                (
-                    file,
-                    item.split,
-                    "stem" if stems else "clip",
-                    sound.labels,
-                    sound.captions,
-                    *_terms([sound]),
-                )
-                for file, sound in zip(stems or [whole], item.sounds, strict=True)
-            ]
-    schema = {"path": TEXT, "split": TEXT, "role": TEXT, "labels": TEXTS, "captions": TEXTS}
-    write_manifest(
-        folder / FOLDER_MANIFEST, pl.DataFrame(rows, schema | dict.fromkeys(TERMS, TEXT), orient="row")
-    )
+    schema: dict[str, Any] = {"path": TEXT, "split": TEXT, "role": TEXT, "labels": TEXTS, "captions": TEXTS}
+    schema |= dict.fromkeys(TERMS, TEXT)
+    if written[0].item.mixture:
+        schema |= {"query": TEXT, "query_is_absent": pl.Boolean, "distance": TEXT}
+    rows = [row | {"split": each.item.split} for each in written for row in _manifest_rows(each)]
+    write_manifest(folder / FOLDER_MANIFEST, pl.from_dicts(rows, schema))
 
 
-def _terms(sounds: Sequence[Sound]) -> list[str | None]:
-    return [joined(getattr(sound, name) for sound in sounds) for name in TERMS]
+def _manifest_rows(written: Written) -> Iterator[dict[str, Any]]:
+    """A clip; or a mixture and then its stems, if the format has files for them."""
+    item, (whole, *stems) = written.item, written.files
+    mixture = item.mixture or {}
+    if stems or mixture:
+        query = {name: mixture.get(name) for name in ("query", "query_is_absent")}
+        yield {"path": whole, "role": "mixture", "labels": [], "captions": []} | query | _terms(item.sounds)
+    distances = mixture.get("distances", [None])
+    for file, sound, distance in zip(
+        stems or ([] if mixture else [whole]), item.sounds, distances, strict=False
+    ):
+        facts = {"labels": sound.labels, "captions": sound.captions, "distance": distance}
+        yield {"path": file, "role": "stem" if stems else "clip"} | facts | _terms([sound])
+
+
+def _terms(sounds: Sequence[Sound]) -> dict[str, Any]:
+    return {name: joined(getattr(sound, name) for sound in sounds) for name in TERMS}

@@ -5,6 +5,7 @@ import json
 import tarfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from solomix.engine.local import map_batches
 from solomix.exports.format import Draft, Format, Written, files_by_split
@@ -28,26 +29,28 @@ def _finish(draft: Draft) -> None:
                 shards.append([])
             shards[-1].append((draft.folder / split / f"{number:06d}.tar", each))
             shard_bytes += sum((draft.folder / file).stat().st_size for file in each.files)
-    list(map_batches(_pack, shards, "Packing", draft.workers, threads=True))
+    list(map_batches(_write_shard, shards, "Writing shards", draft.workers, threads=True))
 
 
-def _pack(members: Sequence[tuple[Path, Written]]) -> None:
+def _write_shard(members: Sequence[tuple[Path, Written]]) -> None:
     shard = members[0][0]
-    with tarfile.open(shard, "w") as archive:
+    with tarfile.TarFile(shard, "w", copybufsize=1 << 20) as archive:
         for _, each in members:
             record = each.item.record | {"split": each.item.split}
-            _add(archive, f"{each.item.key}.json", json.dumps(record).encode())
+            _add(archive, f"{each.item.key}.json", io.BytesIO(json.dumps(record).encode()))
             for file in each.files:
                 loose = shard.parents[1] / file
-                _add(archive, file, loose.read_bytes())
+                with loose.open("rb") as audio:
+                    _add(archive, file, audio)
                 loose.unlink()
 
 
-def _add(archive: tarfile.TarFile, name: str, content: bytes) -> None:
+def _add(archive: tarfile.TarFile, name: str, content: BinaryIO) -> None:
     """With no date or owner, so that the same items give the same bytes."""
     member = tarfile.TarInfo(name)
-    member.size = len(content)
-    archive.addfile(member, io.BytesIO(content))
+    member.size = content.seek(0, io.SEEK_END)
+    content.seek(0)
+    archive.addfile(member, content)
 
 
 WEBDATASET = Format(_finish, _files, has_loose_files=False)

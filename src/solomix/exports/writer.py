@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from solomix.audio.decode import DECODER_VERSION, OutOfBand
 from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.readers.records import joined
 from solomix.corpus.splits import TEST_SPLITS, TRAINING_SPLITS, VALIDATION_SPLITS
@@ -22,12 +23,14 @@ from solomix.exports.format import Draft, Format, Written
 from solomix.exports.items import Item, unique_name
 from solomix.exports.licences import licence_name
 from solomix.exports.provenance import write_attribution, write_folder_manifest
+from solomix.exports.published import published
 from solomix.messages import log, noun
 from solomix.tables.resumable import resumable_folder
 from solomix.tables.user_tables import write_user_csv
 
 MOST_FOR_THREADS = 2_000  # processes scale further, but take a second to start
-UNREADABLE = "unreadable audio"
+ITEMS_PER_BATCH = 32
+UNREADABLE, TOO_HIGH = "unreadable audio", "the sound is too high for the rate"
 
 
 class Export(NamedTuple):
@@ -54,27 +57,31 @@ def write_export(
     names = _split_names({item.split for item in items}, layout)
     numbers: dict[str, count[int]] = defaultdict(count)
     jobs, left_out = [], []
+    examples: dict[str, str] = {}  # by reason. Unlike the export's own list, they give whole paths
     for item in items:
         if reason := _licence_objection(item, licences) or layout.objection(item):
             left_out.append(_left_out(item, reason, joined(sound.licence for sound in item.sounds)))
         else:
-            item = item._replace(split=names[item.split])
+            item = item._replace(split=names[item.split], rate_hz=layout.rate_hz or item.rate_hz)
             jobs.append((item, layout.files(item, next(numbers[item.split]))))
+    layout.check([item for item, _ in jobs])
 
     with resumable_folder(out, _plan(jobs, layout)) as folder:
         splits: dict[str, list[Written]] = {}
         work = partial(write_audio, folder=folder, layout=layout)
         is_short = len(jobs) <= MOST_FOR_THREADS
-        batches = map_batches(work, in_batches(jobs, 32), "Exporting", workers, threads=is_short)
+        batches = map_batches(work, in_batches(jobs, ITEMS_PER_BATCH), "Exporting", workers, threads=is_short)
         for result in chain.from_iterable(batches):
             if isinstance(result, Written):
                 splits.setdefault(result.item.split, []).append(result)
             else:
-                left_out.append(_left_out(result[0], UNREADABLE, result[1]))
+                item, error = result
+                reason = TOO_HIGH if isinstance(error, OutOfBand) else UNREADABLE
+                left_out.append(_left_out(item, reason, f"{published(error.args[0])}: {error.reason}"))
+                examples.setdefault(reason, f", such as {error}")
         if not splits:
-            raise SolomixError(
-                f"Nothing can be exported. Check the source, --licence and --format.{_summary(left_out)}"
-            )
+            reasons = _summary(left_out, examples)
+            raise SolomixError(f"Nothing can be exported. Check the source, --licence and --format.{reasons}")
         layout.finish(Draft(folder, out, splits, workers))
         written = list(chain.from_iterable(splits.values()))
         write_attribution(folder, written)
@@ -87,7 +94,7 @@ def write_export(
     if left_out:
         log.warning(
             f"{len(left_out):,} of {len(items):,} {noun(len(left_out), 'is', 'are')} left out, and listed "
-            f"in {out / LEFT_OUT_FILE}:{_summary(left_out)}"
+            f"in {out / LEFT_OUT_FILE}:{_summary(left_out, examples)}"
         )
     if unknown := sum(not all(licence_name(sound.licence) for sound in each.item.sounds) for each in written):
         log.warning(
@@ -101,10 +108,10 @@ def write_export(
 
 def _plan(jobs: Sequence[tuple[Item, list[str]]], layout: Format) -> str:
     """A digest of all that decides which files are written, and their samples."""
-    digest = hashlib.sha256(f"{layout.finish.__module__} {layout.rate_hz}".encode())
-    stamps = iter(file_fingerprints([sound.path for item, _ in jobs for sound in item.sounds]))
+    digest = hashlib.sha256(f"{layout.finish.__module__} {layout.rate_hz} {DECODER_VERSION}".encode())
+    fingerprints = iter(file_fingerprints([sound.path for item, _ in jobs for sound in item.sounds]))
     for item, files in jobs:
-        stretches = [(next(stamps), sound.start_s, sound.end_s) for sound in item.sounds]
+        stretches = [(next(fingerprints), sound.start_s, sound.end_s) for sound in item.sounds]
         digest.update(repr((item.split, files, stretches)).encode())
     return digest.hexdigest()[:16]
 
@@ -120,10 +127,9 @@ def _left_out(item: Item, reason: str, detail: str | None) -> LeftOut:
     return LeftOut(item.key, joined(sound.clip_id for sound in item.sounds), reason, detail)
 
 
-def _summary(left_out: Sequence[LeftOut]) -> str:
-    faults = [f", such as {each.detail}" for each in left_out if each.reason == UNREADABLE]
+def _summary(left_out: Sequence[LeftOut], examples: dict[str, str]) -> str:
     return "".join(
-        f"\n  {number:,}: {reason}{faults[0] if reason == UNREADABLE else ''}"
+        f"\n  {number:,}: {reason}{examples.get(reason, '')}"
         for reason, number in Counter(each.reason for each in left_out).most_common()
     )
 

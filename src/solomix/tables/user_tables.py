@@ -136,14 +136,14 @@ def to_numbers(cells: pl.Series, path: str | Path) -> pl.Series:
     return numbers
 
 
-def write_user_csv(path: Path, table: pl.DataFrame) -> None:
+def write_user_csv(path: Path, table: pl.DataFrame, separator: str = ",") -> None:
     """Write a CSV. Text that a spreadsheet would run gets an apostrophe, which `read_user_table` removes."""
     text = pl.col(pl.String)
     is_number = text.str.contains(r"^[+-]\d+(\.\d+)?$")
     escaped = pl.when(is_number).then(text).otherwise(text.str.replace(f"^({FORMULA_START})", "'$1"))
     table = table.with_columns(escaped).rename(lambda name: re.sub(f"^(?={FORMULA_START})", "'", name))
     with atomic_path(path) as draft:
-        table.write_csv(draft)
+        table.write_csv(draft, separator=separator)
 
 
 def _read_delimited(path: str | Path, text: str, keys: Mapping[str, str]) -> tuple[list[str], pl.DataFrame]:
