@@ -28,6 +28,7 @@ import torch
 import my_helpers
 
 GAIN = 2.0
+filters = "named like an attribute"
 
 @dataclasses.dataclass
 class Sizes:
@@ -83,6 +84,7 @@ def edit(tmp_path, monkeypatch):
     [
         ("", "", False),
         ("a remark", "another remark", False),
+        ("like an attribute", "otherwise", False),
         ("Two filters.", "Filters.", False),
         ("return 1", "return 1 + 1\n\n", False),
         ("mixture[:, None]", "-mixture[:, None]", True),

@@ -129,7 +129,9 @@ def read_comparison_config(
         options = {key: train[key] for key in LEVEL_KEYS if key in train} | keys.get("test", {})
         options = {key: value for key, value in options.items() if key in (*MixOptions.model_fields, "judge")}
         held_out = tuple(test_sources) or _locations(test.sources, folder) or shared or arms[0].sources
-        test_set = TestSet(held_out, test.split, test.count, test.levels, _with_full_paths(options, folder))
+        test_set = TestSet(
+            held_out, test.split, test.count, [*test.levels], _with_full_paths(options, folder)
+        )
         return ComparisonConfig(config.steps, config.seeds, arms, _pairs(tables), test_set)
 
 

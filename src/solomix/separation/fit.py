@@ -68,7 +68,7 @@ def train_separator(
         "judge": judge.name if uses_judge else None,
     }
     stored = stored_settings(out)
-    settings = {
+    settings: dict[str, Any] = {
         "config": names | config.for_card(),
         "module": None if own_network is None else name_of(model),
         "clips": clips_digest(clips),

@@ -43,7 +43,8 @@ def train_separator(
     if isinstance(config, str | Path):
         with config_keys(file := full_path(config)) as keys:
             config = keys
-    given = {name: value for name, value in (settings | {"steps": steps}).items() if value is not None}
+    settings["steps"] = steps
+    given = {name: value for name, value in settings.items() if value is not None}
     if "background" in given:
         with suppress(SolomixError):  # the config's check names the key too
             given["background"] = as_sources(given["background"])

@@ -1,22 +1,25 @@
 """Tell whether a user has edited their network since it was trained or scored."""
 
 import ast
+import dis
 import hashlib
 import inspect
 import re
 import sys
 import textwrap
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+ATTRIBUTE_OPS = ("LOAD_ATTR", "LOAD_METHOD")
 TORCH_BOOKKEEPING = frozenset(vars(nn.Module()))
 
 
@@ -25,7 +28,7 @@ def code_fingerprint(network: nn.Module, factory: Any = None) -> str:
 
     It does not change with the weights, with comments, or with code in the same file that is not reached.
     """
-    walk = _Walk({_package_of(part) for part in (factory, *network.modules())})
+    walk = _Walk({_package_of(part) for part in (factory, network)})
     text = "\n".join([*walk.describe(network), *walk.describe(factory)])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -37,7 +40,7 @@ def _package_of(value: Any) -> str:
 
 class _Walk:
     def __init__(self, packages: set[str]) -> None:
-        self.packages = packages - {"torch", "functools"}
+        self.packages = packages - {"torch", "functools", "None"}
         self.seen: dict[int, Any] = {}  # it holds the objects, so that no id is used again
 
     def describe(self, value: Any) -> Iterator[str]:
@@ -47,7 +50,9 @@ class _Walk:
             yield f"weights, trained: {value.requires_grad}"
         elif isinstance(value, Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc"):
             # Half precision hides the last digits, in which machines differ.
-            numbers = torch.view_as_real(torch.as_tensor(copy(value)).detach().cpu().cfloat()).half()
+            numbers = torch.view_as_real(
+                torch.as_tensor(copy(value)).detach().cpu().to(torch.complex64)
+            ).half()
             yield hashlib.sha256(numbers.numpy().tobytes()).hexdigest()
         elif isinstance(value, set | frozenset):
             yield from sorted("".join(self.describe(part)) for part in value)
@@ -72,6 +77,8 @@ class _Walk:
                 dict(value.named_parameters(recurse=False)),
                 dict(value.named_children()),
             )
+        elif isinstance(value, Namespace | SimpleNamespace):
+            yield vars(value)
         elif isinstance(value, partial):
             yield from (value.func, value.args, value.keywords)
         elif isinstance(value, property):
@@ -99,16 +106,18 @@ class _Walk:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # a variable that was never set
                 yield cell.cell_contents
-        names = sorted(_names_in(function.__code__))
-        scopes = [function.__globals__]
-        for scope in scopes:
-            for value in (scope[name] for name in names if name in scope):
-                yield value
-                if isinstance(value, ModuleType) and self._is_users(value):
-                    scopes += [vars(value)] * all(vars(value) is not each for each in scopes)
+        steps = list(_instructions(function.__code__))
+        names = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL")
+        attributes = dict.fromkeys(step.argval for step in steps if step.opname in ATTRIBUTE_OPS)
+        values = [function.__globals__.get(name) for name in sorted(names)]
+        for value in values:  # it grows, as in `package.module.helper`
+            yield value
+            if isinstance(value, ModuleType) and self._is_users(value):
+                found = [vars(value)[name] for name in sorted(attributes) if name in vars(value)]
+                values += [part for part in found if all(part is not known for known in values)]
 
     def _is_users(self, value: Any) -> bool:
-        """Whether it comes from a package that holds a part of the network, or from no installed package."""
+        """Whether it comes from the package of the network or its factory, or from no installed package."""
         if (package := _package_of(value)) in self.packages:
             return True
         file = getattr(sys.modules.get(package), "__file__", None) or ""
@@ -116,9 +125,11 @@ class _Walk:
         return not (is_library or re.search("(site|dist)-packages", file))
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(part) for part in code.co_consts if isinstance(part, CodeType))
-    return set(code.co_names).union(*inner)
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _instructions(inner)
 
 
 def _code_text(function: FunctionType) -> str:
