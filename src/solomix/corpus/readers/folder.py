@@ -91,8 +91,9 @@ def _annotated(
         if table in inside:
             _warn_of_mismatch(table, tables[-1], files)
     for listed in tables:
-        yield (listed := listed.filter(PATH.is_in(paths)))
-        paths.difference_update(listed["path"])
+        if len(listed := listed.filter(pl.Series([path in paths for path in listed["path"]], dtype=bool))):
+            paths.difference_update(listed["path"])
+            yield listed
     if marked := read_label_files(listing.text_files, sorted(paths)):
         yield pl.concat(marked, how="diagonal_relaxed").filter(PATH.is_in(paths))
 
@@ -107,10 +108,8 @@ def _warn_of_mismatch(table: Location, listed: pl.DataFrame, files: pl.DataFrame
 
 def _completed(listed: pl.DataFrame, named: pl.DataFrame) -> pl.DataFrame:
     """Names fill in splits and recordings, and labels too if the table has no labels, captions or times."""
-    is_described = (pl.col("labels").list.len() + pl.col("captions").list.len() > 0) | pl.col(
-        "start_s"
-    ).is_not_null()
-    if "label" in listed.columns or listed.select(is_described.any()).item():
+    has_texts = any(listed[name].list.len().sum() for name in ("labels", "captions"))
+    if has_texts or "label" in listed.columns or listed["start_s"].count():
         named = named.select("path", "split", "recording")
     rows = listed.join(named, "path", "left", suffix=NAMED)
     both = [name for name in named.columns if name + NAMED in rows.columns]
