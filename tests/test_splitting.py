@@ -106,8 +106,8 @@ def test_selecting_a_split_warns_only_if_that_one_leaks(tmp_path, caplog):
 
 
 def test_overlap_says_when_it_has_nothing_to_compare(corpus, caplog):
-    assert solomix.overlap(corpus / "0a.wav", corpus / "0c.flac").is_empty()
-    assert "No recording is named for 1 of 1 test clip," in caplog.text
+    assert solomix.overlap(corpus / "0a.wav", corpus / "0c.flac", metadata_only=True).is_empty()
+    assert "No recording is named for 1 clip " in caplog.text
 
 
 def test_esc50_against_fsd50k(real_data, tmp_path):
@@ -127,7 +127,7 @@ def test_one_file_is_shared_through_a_link_or_beside_a_named_recording(corpus, t
         (tmp_path / link).parent.mkdir(exist_ok=True)
         (tmp_path / link).symlink_to(corpus / target)
     assert solomix.overlap(tmp_path / "train", tmp_path / "test")["clip_id"].to_list() == ["b.wav"]
-    assert solomix.overlap(tmp_path / "train", corpus)["clip_id"].to_list() == ["0a.wav"]
+    assert solomix.overlap(tmp_path / "train", corpus, metadata_only=True)["clip_id"].to_list() == ["0a.wav"]
     read_sources(tmp_path, "test")
     assert "1 of the 2 clips of the split 'test'" in caplog.text
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
-from solomix.corpus.bank import open_bank
-from solomix.corpus.copies import SKETCH_RATE_HZ, copies_in
 from solomix.corpus.manifest_writer import MANIFEST_SUFFIXES, write_manifest
 from solomix.corpus.outputs import new_table_file
+from solomix.corpus.shared_sound import sound_groups, usable_rows
 from solomix.corpus.sources import Sources, as_sources, kind_of, read_sources
-from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, warn_of_shared_recordings
+from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, shared_clips, some_origins
+from solomix.corpus.table import CLIP_SCHEMA
 from solomix.errors import SolomixError
 from solomix.io.locations import locate
 from solomix.messages import counted, log
@@ -49,8 +49,9 @@ def split(
             f"The sources' own splits ({', '.join(names)}) are replaced, and noted in 'original_split'. "
             "To divide only one of them, give --split."
         )
-    bank, clips = open_bank(clips, sources, SKETCH_RATE_HZ, workers)
-    splits = assign_splits(clips, fractions, seed, copies_in(bank, workers))
+    groups = sound_groups(clips, workers)
+    clips, groups = clips.filter(usable := usable_rows(groups)), groups.filter(usable)
+    splits = assign_splits(clips, fractions, seed, groups["group"])
     clips = clips.with_columns(splits, original_split="split")
     write_manifest(out, clips.drop("clip_id"))
     return clips
@@ -63,21 +64,37 @@ def overlap(
     *,
     train_split: str | None = None,
     test_split: str | None = None,
+    metadata_only: bool = False,
+    workers: int | None = None,
 ) -> pl.DataFrame:
-    """The clips of `test` that come from a recording, such as a Freesound id, that `train` also has.
+    """The clips of `test` that share a recording, such as a Freesound id, or a sound with `train`.
 
-    Metadata is enough: no audio is opened, and none need be there. `out` gets the clips as a manifest.
+    Clips whose audio is absent are compared by their metadata, and with `metadata_only` all are.
+    `out` gets the clips as a manifest.
     """
     out = None if out is None else new_table_file(out, MANIFEST_SUFFIXES)
     train_clips = _read_clips(train, train_split, keep_absent=True)
     test_clips = _read_clips(test, test_split, keep_absent=True)
-    for side, clips in (("training", train_clips), ("test", test_clips)):
-        if count := clips.filter(HAS_NO_ORIGIN).height:
-            log.warning(
-                f"No recording is named for {count:,} of {counted(clips.height, f'{side} clip')}, so those "
-                "are compared only by path. `solomix split` also finds copies by their sound."
-            )
-    shared = warn_of_shared_recordings(train_clips, test_clips)
+    is_shared = test_clips["clip_id"].is_in(shared_clips(test_clips, train_clips)["clip_id"].implode())
+    both = pl.concat(clips.select(list(CLIP_SCHEMA)) for clips in (train_clips, test_clips))
+    if not metadata_only:
+        groups = sound_groups(both, workers)
+        train_groups, test_groups = (
+            groups["group"][: train_clips.height],
+            groups["group"][train_clips.height :],
+        )
+        is_shared |= test_groups.is_in(train_groups.implode())
+        both = both.filter(groups["problem"].is_not_null())
+    if both.height and not metadata_only:
+        log.info(f"Only the metadata is compared for {counted(both.height, 'clip')} with no readable sound.")
+    if count := both.filter(HAS_NO_ORIGIN).height:
+        log.warning(f"No recording is named for {counted(count, 'clip')} that can be compared only by path.")
+    if (shared := test_clips.filter(is_shared)).height:
+        log.warning(
+            f"{shared.height:,} of the {test_clips.height:,} test clips share a recording or a sound with "
+            "the training data, so scores on them may be too high. Leave these out of one side: "
+            f"{some_origins(shared)}."
+        )
     if out:
         write_manifest(out, shared.drop("clip_id"))
     return shared

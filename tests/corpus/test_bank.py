@@ -29,7 +29,7 @@ def decoded(monkeypatch):
     monkeypatch.setattr(
         bank_files,
         "stream_audio",
-        lambda path, *rest: names.append(os.path.basename(path)) or read(path, *rest),
+        lambda path, *rest, **options: names.append(os.path.basename(path)) or read(path, *rest, **options),
     )
     return names
 
@@ -127,7 +127,9 @@ def test_a_clip_of_many_chunks_is_stored_as_one_of_one_chunk(tmp_path, monkeypat
 def test_audio_that_changes_while_it_is_decoded_is_not_kept(tmp_path, monkeypatch):
     file, stream = save(tmp_path / "a.wav", tone(440, 1)), bank_files.stream_audio
     with monkeypatch.context() as patch:
-        patch.setattr(bank_files, "stream_audio", lambda *clip: save(file, tone(900, 1)) and stream(*clip))
+        patch.setattr(
+            bank_files, "stream_audio", lambda *clip, **_: save(file, tone(900, 1)) and stream(*clip)
+        )
         with pytest.raises(SolomixError, match="changed while"):
             opened(tmp_path)
     save(file, tone(440, 1))

@@ -96,3 +96,13 @@ def test_stamps_of_the_first_release_hold_while_their_files_are_unchanged(corpus
     assert read_sources(run)["clip_id"].to_list() == ["beep/300.wav", "beep/700.wav"]
     assert solomix.curate(corpus, run, threshold=0.0, workers=1).newly_scored == 1
     assert not SCORES.format.read(run / SCORES.file).filter(pl.col("stamp").is_in(list(old.values()))).height
+
+
+def test_a_file_that_the_first_decoder_read_in_part_is_not_solo(corpus, tmp_path):
+    solomix.curate(corpus, run := tmp_path / "run", threshold=0.0, workers=1)
+    duration_s = pl.when(pl.col("stamp").str.ends_with("500.wav")).then(1.0).otherwise("duration_s")
+    scores = SCORES.format.read(run / SCORES.file).with_columns(
+        scorer=pl.lit("digest.1"), duration_s=duration_s
+    )
+    SCORES.format.write(run / SCORES.file, scores)
+    assert read_sources(run)["clip_id"].to_list() == ["beep/300.wav", "beep/700.wav"]

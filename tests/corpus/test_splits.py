@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from solomix.corpus.sources import read_sources
-from solomix.corpus.splits import assign_splits, warn_of_shared_recordings
+from solomix.corpus.splits import assign_splits, shared_clips
 from solomix.errors import SolomixError
 
 FRACTIONS = {"train": 0.7, "val": 0.1, "test": 0.2}
@@ -49,14 +49,13 @@ def test_bad_fractions(fractions):
 
 def test_equal_names_in_unrelated_folders_are_not_shared(caplog):
     train = pl.DataFrame({"recording": ["file:a.wav"], "path": ["/train/a.wav"]})
-    assert warn_of_shared_recordings(train, train.with_columns(path=pl.lit("/test/a.wav"))).height == 0
+    assert shared_clips(train.with_columns(path=pl.lit("/test/a.wav")), train).height == 0
     assert not caplog.text
-    assert warn_of_shared_recordings(train, train).height == 1
+    assert shared_clips(train, train).height == 1
 
 
 def test_esc50_shares_recordings_with_fsd50k(real_data, caplog):
     train, test = (
         read_sources([real_data / "layouts" / name], keep_absent=True) for name in ("fsd50k", "esc50")
     )
-    assert warn_of_shared_recordings(train, test).height == 630
-    assert "630 of the 2,000 test clips" in caplog.text
+    assert shared_clips(test, train).height == 630

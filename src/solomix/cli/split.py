@@ -63,12 +63,24 @@ def overlap(
     test_split: Annotated[
         str | None, typer.Option(metavar="NAME", help="Take only this split of TEST.")
     ] = None,
+    metadata_only: Annotated[
+        bool, typer.Option("--metadata-only", help="Compare recordings and paths, and open no audio.")
+    ] = False,
+    workers: Workers = None,
 ) -> Summary:
-    """Count the test clips that come from recordings in the training data."""
+    """Count the test clips that share a recording or a sound with the training data."""
     import solomix
     from solomix.io.folders import full_path
 
-    shared = solomix.overlap(train, test, out, train_split=train_split, test_split=test_split)
+    shared = solomix.overlap(
+        train,
+        test,
+        out,
+        train_split=train_split,
+        test_split=test_split,
+        metadata_only=metadata_only,
+        workers=workers,
+    )
     out, recordings = out and full_path(out), shared["recording"].n_unique()
     facts = {"out": out, "clips": shared.height, "recordings": recordings}
     text = f"Shared: {counted(shared.height, 'test clip')}, from {counted(recordings, 'recording')}"

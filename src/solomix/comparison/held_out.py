@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from solomix.corpus.bank import open_bank
-from solomix.corpus.copies import SKETCH_RATE_HZ, duplicate_groups, sketches_of
+from solomix.corpus.shared_sound import sound_groups, usable_rows
 from solomix.corpus.sources import read_sources
 from solomix.corpus.splits import TEST_SPLITS, VALIDATION_SPLITS, shared_clips
 from solomix.errors import SolomixError
@@ -37,11 +35,13 @@ def held_out_clips(
     trained_on = pl.concat([shared_clips(test, clips) for _, clips in distinct])["recording"]
     kept = test.filter(~pl.col("recording").is_in(trained_on.implode()))
     if kept.height:
-        bank, kept = open_bank(kept, test_sources, SKETCH_RATE_HZ)
-        banks = [bank, *(open_bank(clips, sources, SKETCH_RATE_HZ)[0] for sources, clips in distinct)]
-        groups = duplicate_groups(np.concat([sketches_of(each) for each in banks]))
-        is_copy = np.isin(groups[: kept.height], groups[kept.height :])
+        tables = [kept, *(clips for _, clips in distinct)]
+        groups = sound_groups(
+            pl.concat(each.select("clip_id", "path", "start_s", "end_s") for each in tables)
+        )
+        is_copy = groups["group"][: kept.height].is_in(groups["group"][kept.height :].implode())
         trained_on = pl.concat([trained_on, kept["recording"].filter(is_copy)])
+        kept = kept.filter(usable_rows(groups[: kept.height]))
     is_trained_on = pl.col("recording").is_in(trained_on.implode())
     kept, dropped = kept.filter(~is_trained_on), test.filter(is_trained_on)["path"].to_list()
     if kept.is_empty():

@@ -5,13 +5,12 @@ only grow, and an index says which clips are complete. So a build resumes, a cha
 and a program that is reading never sees its samples change.
 """
 
-import json
 import os
 import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,36 +20,23 @@ import numpy as np
 import polars as pl
 
 from solomix.audio import levels
-from solomix.audio.decode import DecodeError, file_rate_hz
-from solomix.corpus.bank_files import ARRAYS, SILENT, add_clips, block_bytes
+from solomix.audio.decode import DECODER_VERSION
+from solomix.corpus.bank_files import ARRAYS, add_clips, block_bytes
 from solomix.corpus.bank_files import FULL_SCALE as FULL_SCALE
-from solomix.corpus.batches import map_files
-from solomix.corpus.fingerprints import MISSING, fingerprinted
-from solomix.engine.choose import Engine, LocalEngine
+from solomix.corpus.clip_cache import ClipCache, digest_of, report_left_out
+from solomix.corpus.fingerprints import fingerprinted
+from solomix.engine.choose import Engine
 from solomix.errors import SolomixError
 from solomix.io.atomic import atomic_path
 from solomix.io.folders import Hold, cache_root
-from solomix.messages import counted, log
-from solomix.tables.database import Database, DatabaseFormat
-from solomix.tables.versioned import TableFormat
+from solomix.messages import log
 
-INDEX_FILE = "index.sqlite"
-INDEX_SCHEMA = pl.Schema(
-    {
-        "fingerprint": pl.String,
-        "first_block": pl.Int64,
-        "num_blocks": pl.Int64,  # from the first block that sounds to the last
-        "lead_samples": pl.Int64,  # the silence left out before them
-        "scale": pl.Float64,  # from the stored integers back to the file's level
-        "problem": pl.String,
-    }
-)
-INDEX = DatabaseFormat(
-    "bank index",
-    1,
-    [f"CREATE TABLE clips ({', '.join(INDEX_SCHEMA)}, PRIMARY KEY (fingerprint)) WITHOUT ROWID"],
-)
-ROWS_AT_ONCE = 20_000
+INDEX_COLUMNS = {
+    "first_block": pl.Int64,
+    "num_blocks": pl.Int64,  # from the first block that sounds to the last
+    "lead_samples": pl.Int64,  # the silence left out before them
+    "scale": pl.Float64,  # from the stored integers back to the file's level
+}
 QUIET_WAIT_S = 5
 
 
@@ -103,61 +89,27 @@ def open_bank(
     clips: pl.DataFrame, sources: Sequence[str | Path], rate_hz: int, workers: int | Engine | None = None
 ) -> tuple[Bank, pl.DataFrame]:
     """Decode the clips that the bank lacks. Returns it with the usable clips, and names the others."""
-    files, home = fingerprinted(clips), cache_root() / "banks" / f"{rate_hz}hz"
+    files, home = fingerprinted(clips), cache_root() / "banks" / f"{rate_hz}hz-v{DECODER_VERSION}"
     _hold = Hold(home, cache_root())
-    is_missing = files["fingerprint"].str.starts_with(MISSING)
-    wanted = files.filter(~is_missing).unique("fingerprint", maintain_order=True)
     try:
-        folder = _intact_folder(home, rate_hz) or _new_folder(home, rate_hz)
-        known = _completed(folder, wanted, rate_hz, workers)
+        index = _index(folder := _intact_folder(home, rate_hz) or _new_folder(home, rate_hz))
+        if index.lacking(files).height:
+            with _in_turn(folder / f".build-{digest_of(files)[:2]}"):
+                index.fill(files, partial(add_clips, folder=folder, rate_hz=rate_hz), "Decoding", workers)
     except OSError as error:
         raise SolomixError(
             f"Clips cannot be decoded into the cache {home}: {error.strerror}. Make room with "
             "`solomix cache --prune`, or set SOLOMIX_CACHE to a folder that can be written."
         ) from error
-    found = files.join(known, "fingerprint", "left", maintain_order="left")
-    reasons = pl.Series([_why_unreadable(path) for path in files["path"].filter(is_missing)], dtype=pl.String)
-    found = found.with_columns(found["problem"].scatter(is_missing.arg_true(), reasons))
+    if os.access(folder, os.W_OK):
+        (folder / ".used").write_bytes(b"")  # for pruning by age
+    report_left_out(found := index.joined(files), home)
     usable = found["problem"].is_null()
-    _report(found.filter(~usable), found.height, home / f"left-out-{_digest(files)}.parquet")
     return Bank(folder, rate_hz, found.filter(usable)), clips.filter(usable)
 
 
-def _completed(folder: Path, files: pl.DataFrame, rate_hz: int, workers: int | Engine | None) -> pl.DataFrame:
-    """The index's rows for `files`, after decoding those that it lacks."""
-
-    def lacking(known: pl.DataFrame) -> pl.DataFrame:
-        if is_writable:  # a file that would not decode may do so with a newer decoder, or on a second try
-            known = known.filter(pl.col("problem").fill_null(SILENT) == SILENT)
-        return files.join(known, "fingerprint", "anti", maintain_order="left")
-
-    if is_writable := os.access(folder, os.W_OK):
-        (folder / ".used").touch()  # for pruning by age
-    with Database(folder / INDEX_FILE, INDEX) as index:
-        if lacking(known := _looked_up(index, files)).is_empty():
-            return known
-        with _in_turn(folder / f".build-{_digest(files)[:2]}"):
-            if (new := lacking(_looked_up(index, files))).height:
-                engine = workers if isinstance(workers, Engine) else LocalEngine(workers)
-                work = partial(add_clips, folder=folder, rate_hz=rate_hz)
-                with closing(map_files(engine, work, new, "Decoding", threads=True)) as batches:
-                    for rows in batches:
-                        with index.transaction() as sql:
-                            sql.executemany("REPLACE INTO clips VALUES (?, ?, ?, ?, ?, ?)", rows)
-        return _looked_up(index, files)
-
-
-def _looked_up(index: Database, files: pl.DataFrame) -> pl.DataFrame:
-    query = "SELECT * FROM clips WHERE fingerprint IN (SELECT value FROM json_each(?))"
-    parts = [
-        pl.DataFrame(index.rows(query, json.dumps(part["fingerprint"].to_list())), INDEX_SCHEMA)
-        for part in files.iter_slices(ROWS_AT_ONCE)
-    ]
-    return pl.concat([INDEX_SCHEMA.to_frame(), *parts])
-
-
-def _digest(files: pl.DataFrame) -> str:
-    return f"{files['fingerprint'].hash().bitwise_xor() or 0:016x}"
+def _index(folder: Path) -> ClipCache:
+    return ClipCache(folder / "index.sqlite", "bank index", INDEX_COLUMNS)
 
 
 @contextmanager
@@ -177,7 +129,7 @@ def _intact_folder(home: Path, rate_hz: int) -> Path | None:
     """None if there is no bank, or if it is damaged or has less audio than its index says."""
     for folder in home.glob("[!.]*/"):
         try:
-            with Database(folder / INDEX_FILE, INDEX) as index:
+            with _index(folder).opened() as index:
                 end_block = index.rows("SELECT max(first_block + num_blocks) AS at FROM clips")[0]["at"] or 0
             if all(
                 (folder / name).stat().st_size >= end_block * block_bytes(name, rate_hz) for name in ARRAYS
@@ -199,30 +151,7 @@ def _new_folder(home: Path, rate_hz: int) -> Path:
             shutil.rmtree(damaged)
         with atomic_path(folder := home / uuid.uuid4().hex) as draft:
             draft.mkdir()
-            Database(draft / INDEX_FILE, INDEX).close()
+            _index(draft).opened().close()
             for name in ARRAYS:
                 (draft / name).touch()
     return folder
-
-
-def _why_unreadable(path: str) -> str:
-    try:
-        file_rate_hz(path)
-    except DecodeError as error:
-        return error.reason
-    return "appeared while the command ran; run it again"
-
-
-def _report(problems: pl.DataFrame, total: int, listing: Path) -> None:
-    if not problems.height:
-        return
-    lines = "".join(f"\n  {path} {why}" for path, why in problems.select("path", "problem").head(5).rows())
-    if problems.height == total:
-        raise SolomixError(
-            f"There is no sound in the {counted(total, 'clip')}. Give a source with audible clips.{lines}"
-        )
-    if problems.height > 5:
-        with suppress(OSError):  # the cache may be read-only
-            TableFormat("left-out clips", 1).write(listing, problems.select("clip_id", "path", "problem"))
-            lines += f"\n  All are listed in {listing}"
-    log.warning(f"{problems.height:,} of {total:,} clips cannot be used and are left out:{lines}")

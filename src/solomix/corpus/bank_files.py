@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import filelock
 import numpy as np
@@ -14,13 +14,13 @@ from solomix.audio import levels
 from solomix.audio.chunks import in_chunks
 from solomix.audio.decode import DecodeError, stream_audio
 from solomix.corpus.batches import ClipFile, check_unchanged, read_ahead
+from solomix.corpus.clip_cache import Row, Silent, failed_row
 from solomix.errors import SolomixError
 
 ARRAYS = {"samples": np.int16, "powers": np.float32, "peaks": np.float32, "active": np.bool_}
 FULL_SCALE = 32767
 MAX_OFFSET_SHARE = 0.005  # of a clip's power: 0.02 dB
 CHUNK_BLOCKS = 4096  # 82 s
-SILENT = "is silent"
 
 
 class Decoded(NamedTuple):
@@ -37,7 +37,7 @@ def block_bytes(name: str, rate_hz: int) -> int:
     return np.dtype(ARRAYS[name]).itemsize * (levels.block_samples(rate_hz) if name == "samples" else 1)
 
 
-def add_clips(batch: Sequence[ClipFile], folder: Path, rate_hz: int) -> list[tuple[Any, ...]]:
+def add_clips(batch: Sequence[ClipFile], folder: Path, rate_hz: int) -> list[Row]:
     """Append the clips to the arrays in `folder`. Returns their rows of the index, once they are on disk."""
     if not folder.is_dir():
         raise SolomixError(
@@ -45,15 +45,16 @@ def add_clips(batch: Sequence[ClipFile], folder: Path, rate_hz: int) -> list[tup
             "Set SOLOMIX_CACHE to a folder on a disk that every node mounts."
         )
     read_ahead(batch)
-    rows: list[tuple[Any, ...]] = []
+    rows: list[Row] = []
     waiting: dict[str, Decoded] = {}
     waiting_blocks = 0
     for fingerprint, path, start_s, end_s in batch:
         try:
-            waiting[fingerprint] = _decoded(stream_audio(path, rate_hz, start_s, end_s), rate_hz, folder)
+            pieces = stream_audio(path, rate_hz, start_s, end_s, in_band=True)
+            waiting[fingerprint] = _decoded(pieces, rate_hz, folder)
             waiting_blocks += len(waiting[fingerprint].powers)
         except DecodeError as error:
-            rows.append((fingerprint, 0, 0, 0, 0.0, error.reason))
+            rows.append(failed_row(fingerprint, error))
         if waiting_blocks >= CHUNK_BLOCKS:
             rows += _appended(waiting, folder, rate_hz, sync=False)
             waiting, waiting_blocks = {}, 0
@@ -61,7 +62,7 @@ def add_clips(batch: Sequence[ClipFile], folder: Path, rate_hz: int) -> list[tup
     return rows + _appended(waiting, folder, rate_hz, sync=True)
 
 
-def _appended(clips: dict[str, Decoded], folder: Path, rate_hz: int, sync: bool) -> list[tuple[Any, ...]]:
+def _appended(clips: dict[str, Decoded], folder: Path, rate_hz: int, sync: bool) -> list[Row]:
     rows = []
     with ExitStack() as stack:
         with filelock.FileLock(folder / ".append").acquire(poll_interval=0.002):
@@ -77,7 +78,9 @@ def _appended(clips: dict[str, Decoded], folder: Path, rate_hz: int, sync: bool)
                 files["powers"].write(clip.powers.data)
                 files["peaks"].write(clip.peaks.data)
                 files["active"].write(levels.active_blocks(clip.powers).data)
-                rows.append((fingerprint, end_block, len(clip.powers), clip.lead_samples, clip.scale, None))
+                rows.append(
+                    (fingerprint, None, True, end_block, len(clip.powers), clip.lead_samples, clip.scale)
+                )
                 end_block += len(clip.powers)
             for file in files.values():
                 file.flush()
@@ -114,7 +117,7 @@ def _decoded(pieces: Iterable[np.ndarray], rate_hz: int, folder: Path) -> Decode
     audio = _Spool(in_chunks(pieces, CHUNK_BLOCKS * size), folder)
     extremes = np.array([(chunk.min(), chunk.max()) for chunk in audio if len(chunk)]).ravel()
     if levels.is_silent(extremes):
-        raise DecodeError("", SILENT)
+        raise Silent
     offset = _constant_offset(audio)
     scale = levels.peak(extremes - offset) / FULL_SCALE
     measures = []

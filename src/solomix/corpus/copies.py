@@ -1,136 +1,185 @@
-"""Find copies of one sound that differ in level, sample rate, codec or the silence around them."""
+"""Find clips that hold the same sound, whole or in part, from their signatures.
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+Sorting brings landmarks with nearly equal bits together, which names a few pairs of clips in n log n time.
+A pair is then confirmed if enough of its landmarks agree at one offset.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from solomix.engine.local import in_batches, map_batches
+from solomix.corpus.signatures import BAND_COUNT, LANDMARK, PLACES_PER_TICK, SOUND_BANDS, TICK_S
 
-if TYPE_CHECKING:
-    from solomix.corpus.bank import Bank
-
-SKETCH_RATE_HZ = 16_000
-FRAME_SAMPLES = 1024
-HOP_SAMPLES = 128
-FRAMES_AT_ONCE = 2048
-# At 16 kHz, 125 to 3,125 Hz: what is left after an 8 kHz rate or a thrifty codec.
-BINS = slice(8, 200)
-BAND_COUNT = 12
-MOMENT_COUNT = 16
-DETAIL_SIZE = BINS.stop - BINS.start
-SKETCH_SIZE = DETAIL_SIZE + BAND_COUNT * MOMENT_COUNT
-MIN_SPREAD_FRAMES = 6  # keeps a click's moments over a frame apart
-FLOOR = 1e-2
-MIN_SIMILARITY = 0.85
-
-SEARCH_ROUNDS = 48
-CODE_BITS = 256
-MAX_DIFFERING_BITS = 60
-
-
-def copies_in(bank: "Bank", workers: int | None = None) -> np.ndarray:
-    """A group number for each clip of a bank at SKETCH_RATE_HZ, shared by copies of one sound."""
-    return duplicate_groups(sketches_of(bank, workers))
+PAIR_SCHEMA = pl.Schema(
+    {
+        "row": pl.Int64,
+        "other_row": pl.Int64,
+        "offset_s": pl.Float64,  # the time in `row` at which `other_row` starts; negative if it starts before
+        "share": pl.Float64,  # how much of the sound of `row` is also in `other_row`, from 0 to 1
+        "other_share": pl.Float64,
+    }
+)
+ROWS_AT_ONCE = 10_000
+SORT_ROTATIONS = range(0, 64, 8)  # a neighbour in a sort shares the leading bits, so each byte leads once
+MAX_CANDIDATE_BITS = 12  # unrelated landmarks differ in 32 bits, give or take 4
+MAX_MATCH_BITS = 16  # a match scores a point for each bit fewer
+MAX_DRIFT_TICKS = 2
+MAX_SUPPORT_BITS = 22
+MIN_SCORE, MIN_MATCHES, MIN_UNSUPPORTED_MATCHES = 16, 2, 7
+MIN_SCORE_PER_ROOT = 3.0  # for the square root of the number of landmarks in the overlap
+SEARCH_LANDMARKS = 150  # on each side of a candidate, in which the best offset is sought
+MATCH_REACH_TICKS = round(1 / TICK_S)  # sound within a second of a match counts as shared
+MAX_TRIES = 16  # for one clip, among pairs that would not join two groups
 
 
-def sketches_of(bank: "Bank", workers: int | None = None) -> np.ndarray:
-    sketches = np.empty((len(bank.clip_ids), SKETCH_SIZE), np.float32)
+class _Landmarks(NamedTuple):
+    ticks: np.ndarray
+    bands: np.ndarray
+    bits: np.ndarray
 
-    def fill(rows: Sequence[int]) -> None:
-        for row in rows:
-            sketches[row] = sketch(bank.audio(row))
+    @classmethod
+    def of(cls, signature: bytes) -> "_Landmarks":
+        records = np.frombuffer(signature, LANDMARK)
+        return cls(*np.divmod(records["place"].astype(np.int64), PLACES_PER_TICK), records["bits"].copy())
 
-    list(map_batches(fill, in_batches(range(len(sketches)), 64), "Finding copies", workers, threads=True))
-    return sketches
+    def around(self, tick: int) -> "_Landmarks":
+        at = self.ticks.searchsorted(tick)
+        return _Landmarks(*(each[max(0, at - SEARCH_LANDMARKS) : at + SEARCH_LANDMARKS] for each in self))
 
 
-def sketch(audio: np.ndarray) -> np.ndarray:
-    """Summarise mono 16 kHz audio as a unit vector of SKETCH_SIZE numbers. Silence gives zeros.
+def find_copies(signatures: pl.Series | Sequence[bytes | None]) -> pl.DataFrame:
+    """The pairs of rows that share a sound, as PAIR_SCHEMA. `row` is the one with no fewer landmarks.
 
-    One half is the fine detail of the spectrum, which tells notes and resonances apart. The other is how
-    the spectrum changes, which tells apart two takes of one source.
+    Of many copies of one sound, enough pairs are listed to link them all, and not every pair.
     """
-    peak = float(np.abs(audio).max(initial=0))
-    power = _spectrogram(audio / peak) if 0 < peak < np.inf else np.zeros(0)
-    if not power.any():
-        return np.zeros(SKETCH_SIZE, np.float32)
-    return _unit(np.concat([_unit(_spectral_detail(power)), _unit(_changes(power))])).astype(np.float32)
+    signatures = pl.Series(signatures, dtype=pl.Binary).fill_null(b"")
+    parents, tries, pairs = list(range(len(signatures))), Counter[int](), []
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    for row, other_row, tick, other_tick in _candidates(signatures).iter_rows():
+        is_linked = root(row) == root(other_row)
+        if tries[other_row] >= (MAX_TRIES // 4 if is_linked else MAX_TRIES):
+            continue
+        overlap = _overlap(
+            _Landmarks.of(signatures[row]), _Landmarks.of(signatures[other_row]), tick, other_tick
+        )
+        tries[other_row] += is_linked or overlap is None
+        if overlap:
+            pairs.append((row, other_row, *overlap))
+            parents[root(other_row)] = root(row)
+    return pl.DataFrame(pairs, PAIR_SCHEMA, orient="row").sort("row", "other_row")
 
 
-def duplicate_groups(sketches: np.ndarray) -> np.ndarray:
-    """A group number for each row of `sketches` (clips, SKETCH_SIZE). Copies share one; silent clips do not.
-
-    Similar sketches fall on the same side of most random planes. So each round sorts the clips by 32
-    such sides and compares only neighbours, which takes n log n time.
-    """
-    sketches = np.asarray(sketches, np.float32).reshape(-1, SKETCH_SIZE)
-    random = np.random.default_rng(0)
-    planes = random.standard_normal((SKETCH_SIZE, CODE_BITS), np.float32)
-    rows = np.flatnonzero(sketches.any(axis=1))
-    blocks = np.array_split(rows, len(rows) // 10_000 + 1)
-    codes = np.concat([np.packbits(sketches[block] @ planes > 0, axis=1) for block in blocks])
-    groups = np.arange(len(sketches))
-    for _ in range(SEARCH_ROUNDS):
-        keys = codes.take(random.choice(codes.shape[1], 4, replace=False), axis=1).view(np.uint32)[:, 0]
-        order = np.argsort(keys, kind="stable")
-        words = codes.take(order, axis=0).view(np.uint64)
-        for gap in (1, 2):
-            near = np.flatnonzero(
-                np.bitwise_count(words[gap:] ^ words[:-gap]).sum(axis=1) <= MAX_DIFFERING_BITS
-            )
-            left, right = rows[order[near]], rows[order[near + gap]]
-            is_new = groups[left] != groups[right]
-            left, right = left[is_new], right[is_new]
-            is_copy = np.vecdot(sketches[left], sketches[right]) >= MIN_SIMILARITY
-            if is_copy.any():
-                groups = connected_groups(len(groups), groups[left[is_copy]], groups[right[is_copy]])[groups]
-    return groups
-
-
-def connected_groups(count: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """A group number for each of `count` items, shared by those that the pairs (left, right) link."""
+def linked_groups(count: int, pairs: pl.DataFrame) -> np.ndarray:
+    """A group number for each of `count` rows, shared by those that `row` and `other_row` link."""
     from scipy.sparse import coo_array, csgraph
 
-    links = coo_array((np.ones(len(left), bool), (left, right)), shape=(count, count))
+    ends = pairs["row"].to_numpy(), pairs["other_row"].to_numpy()
+    links = coo_array((np.ones(pairs.height, bool), ends), shape=(count, count))
     return csgraph.connected_components(links, directed=False)[1]
 
 
-def _spectrogram(audio: np.ndarray) -> np.ndarray:
-    """Power as (frames, bins). Padding makes an edge look the same with or without silence past it."""
-    from scipy.fft import rfft
+def _candidates(signatures: pl.Series) -> pl.DataFrame:
+    """Pairs of rows, the likeliest first, each with the time in both of their most alike landmarks."""
+    counts = signatures.bin.size().to_numpy() // LANDMARK.itemsize
+    columns = ("row", "other_row", "tick", "other_tick", "distance", "votes")
+    found = pl.DataFrame(schema=dict.fromkeys(columns, pl.Int32))
+    for band in range(BAND_COUNT if counts.any() else 0):
+        rows, ticks, bits = _sorted_band(signatures, counts, band)
+        for one, other in _near_landmarks(bits):
+            is_apart = rows[one] != rows[other]
+            one, other = one[is_apart], other[is_apart]
+            extra = counts[rows[one]].astype(int) - counts[rows[other]]
+            is_first = (extra > 0) | (extra == 0) & (rows[one] < rows[other])
+            one, other = np.where(is_first, one, other), np.where(is_first, other, one)
+            distances = np.bitwise_count(bits[one] ^ bits[other])
+            values = rows[one], rows[other], ticks[one], ticks[other], distances, np.ones(len(one))
+            found.vstack(
+                pl.DataFrame([each.astype(np.int32) for each in values], found.schema), in_place=True
+            )
+        best = pl.col("tick", "other_tick", "distance").get(pl.col("distance").arg_min())
+        found = found.group_by("row", "other_row").agg(best, pl.col("votes").sum())
+    return found.sort(-pl.col("votes"), "row", "other_row").select(columns[:4])
 
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(audio, FRAME_SAMPLES), FRAME_SAMPLES)[
-        ::HOP_SAMPLES
+
+def _sorted_band(signatures: pl.Series, counts: np.ndarray, band: int) -> list[np.ndarray]:
+    """The row, tick and bits of every landmark in one band, in order of their bits."""
+    parts = []
+    for start in range(0, len(signatures), ROWS_AT_ONCE):
+        records = np.frombuffer(b"".join(signatures.slice(start, ROWS_AT_ONCE)), LANDMARK)
+        own_counts = counts[start : start + ROWS_AT_ONCE]
+        rows = np.arange(start, start + len(own_counts), dtype=np.int32).repeat(own_counts)
+        at = np.flatnonzero(records["place"] % PLACES_PER_TICK == band)
+        parts.append((rows[at], records["place"][at] // PLACES_PER_TICK, records["bits"][at]))
+    rows, ticks, bits = map(np.concat, zip(*parts, strict=True))
+    order = np.argsort(bits)
+    return [rows[order], ticks[order], bits[order]]
+
+
+def _near_landmarks(bits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Positions in the sorted `bits` of pairs that are nearly equal."""
+    is_repeat = bits[1:] == bits[:-1]
+    yield np.flatnonzero(is_repeat), np.flatnonzero(is_repeat) + 1
+    distinct = np.concat([bits[:1], bits[1:][~is_repeat]])
+    for rotation in SORT_ROTATIONS:
+        keys = _rotated(distinct, rotation)
+        keys.sort()
+        for gap in (1, 2):
+            near = np.flatnonzero(np.bitwise_count(keys[gap:] ^ keys[:-gap]) <= MAX_CANDIDATE_BITS)
+            one, other = (bits.searchsorted(_rotated(keys[at], -rotation)) for at in (near, near + gap))
+            yield one, other
+
+
+def _rotated(bits: np.ndarray, count: int) -> np.ndarray:
+    return bits << np.uint64(count % 64) | bits >> np.uint64(-count % 64)
+
+
+def _overlap(one: _Landmarks, other: _Landmarks, tick: int, other_tick: int) -> tuple[float, ...] | None:
+    """The offset in seconds and the two shares, if the clips hold the same sound near these ticks."""
+    offset = _best_offset(one.around(tick), other.around(other_tick))
+    other = other._replace(ticks=other.ticks + offset)
+    # Landmarks of one band lie far apart, so each has one possible partner.
+    keys, wanted = (one.bands << 32) + one.ticks, (other.bands << 32) + other.ticks
+    order = keys.argsort()
+    partners = order[keys[order].searchsorted(wanted - MAX_DRIFT_TICKS).clip(max=len(keys) - 1)]
+    scores = MAX_MATCH_BITS - np.bitwise_count(one.bits[partners] ^ other.bits).astype(int)
+    is_aligned = np.abs(keys[partners] - wanted) <= MAX_DRIFT_TICKS
+    is_match = is_aligned & (scores > 0)
+    # Beeps of different pitch can have signs that start and stop alike, so a few such matches need support.
+    has_support = (
+        is_aligned & (other.bands < SOUND_BANDS) & (scores >= MAX_MATCH_BITS - MAX_SUPPORT_BITS)
+    ).any()
+
+    start = max(one.ticks[0], other.ticks[0]) - MAX_DRIFT_TICKS
+    end = min(one.ticks[-1], other.ticks[-1]) + MAX_DRIFT_TICKS
+    inside = [each.ticks[(each.ticks >= start) & (each.ticks <= end)] for each in (one, other)]
+    needed = max(MIN_SCORE, MIN_SCORE_PER_ROOT * min(map(len, inside)) ** 0.5)
+    if scores[is_match].sum() < needed or is_match.sum() < (
+        MIN_MATCHES if has_support else MIN_UNSUPPORTED_MATCHES
+    ):
+        return None
+    matches = other.ticks[is_match]
+    shared = [
+        np.count_nonzero(
+            matches.searchsorted(ticks - MATCH_REACH_TICKS) < matches.searchsorted(ticks + MATCH_REACH_TICKS)
+        )
+        for ticks in inside
     ]
-    window = np.hanning(FRAME_SAMPLES).astype(np.float32)
-    blocks = (frames[start : start + FRAMES_AT_ONCE] for start in range(0, len(frames), FRAMES_AT_ONCE))
-    return np.concat([np.abs(rfft(block * window)[:, BINS]) ** 2 for block in blocks])
+    return offset * TICK_S, shared[0] / len(one.ticks), shared[1] / len(other.ticks)
 
 
-def _spectral_detail(power: np.ndarray) -> np.ndarray:
-    from scipy.ndimage import uniform_filter1d
-
-    level = _log_level(power.sum(axis=0))
-    return level - uniform_filter1d(level, 5)
-
-
-def _changes(power: np.ndarray) -> np.ndarray:
-    # Time is measured from the centre of the energy, in units of its spread. Silence moves neither.
-    energy = power.sum(axis=1, dtype=float)
-    time = np.arange(len(power)) - np.average(np.arange(len(power)), weights=energy)
-    time /= np.sqrt(np.average(time**2, weights=energy) + MIN_SPREAD_FRAMES**2)
-    moments, step = np.linspace(-1.5, 1.5, MOMENT_COUNT, retstep=True)
-    weights = np.maximum(0, 1 - np.abs(time - moments[:, None]) / step)
-    level = _log_level(weights @ power.reshape(len(power), BAND_COUNT, -1).sum(axis=2))
-    # What remains without the envelope and the mean spectrum belongs to this take alone.
-    return (level - level.mean(axis=0) - level.mean(axis=1, keepdims=True) + level.mean()).ravel()
-
-
-def _log_level(power: np.ndarray) -> np.ndarray:
-    """The floor hides the quiet parts, which codecs change most."""
-    return np.log(power / (power.mean() + 1e-30) + FLOOR)
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / (np.linalg.norm(vector) + 1e-30)
+def _best_offset(one: _Landmarks, other: _Landmarks) -> int:
+    """The offset in ticks with the highest score. A looped sound also matches at others, over less of it."""
+    distances = np.bitwise_count(one.bits[:, None] ^ other.bits)
+    at, other_at = np.nonzero((distances < MAX_MATCH_BITS) & (one.bands[:, None] == other.bands))
+    offsets = one.ticks[at] - other.ticks[other_at]
+    scores = np.bincount(offsets - offsets.min(), MAX_MATCH_BITS - distances[at, other_at])
+    return int(np.convolve(scores, [1, 2, 1])[1:-1].argmax() + offsets.min())

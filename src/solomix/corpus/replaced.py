@@ -2,10 +2,15 @@
 
 import polars as pl
 
-from solomix.corpus.fingerprints import CLIP_OF_STAMP, has_changed
+from solomix.audio.decode import DECODER_VERSION, file_duration_s
+from solomix.corpus.clip_cache import ClipCache, for_each_clip
+from solomix.corpus.fingerprints import CLIP_OF_STAMP, fingerprinted, has_changed
 from solomix.errors import SolomixError
+from solomix.io.folders import cache_folder
 from solomix.io.locations import Location
 from solomix.messages import counted, log, some_of
+
+SAME_DURATION_S = 0.002
 
 
 def without_replaced(
@@ -15,10 +20,16 @@ def without_replaced(
     if not (scores := run / "scores.parquet").is_file():
         return clips, segments
     with scores.open("rb") as file:
-        stamps = pl.read_parquet(file, columns=["stamp"]).with_columns(clip_id=CLIP_OF_STAMP)
+        stamps = pl.read_parquet(file, columns=["stamp", "scorer", "duration_s"]).with_columns(
+            clip_id=CLIP_OF_STAMP
+        )
     is_used = (pl.col("verdict") == "single") | pl.col("clip_id").is_in(segments["clip_id"].implode())
-    used = clips.filter(is_used).select("clip_id", "path").join(stamps, "clip_id", maintain_order="left")
-    replaced = used.filter(has_changed(used["path"], used["stamp"]))
+    used = (
+        clips.filter(is_used)
+        .select("clip_id", "path", "start_s", "end_s")
+        .join(stamps, "clip_id", maintain_order="left")
+    )
+    replaced = used.filter(has_changed(used["path"], used["stamp"]) | _was_read_in_part(used))
     if replaced.is_empty():
         return clips, segments
     message = (
@@ -31,3 +42,23 @@ def without_replaced(
     log.warning(f"{message} Until then it is left out.")
     is_kept = ~pl.col("clip_id").is_in(replaced["clip_id"].implode())
     return clips.filter(is_kept), segments.filter(is_kept)
+
+
+def _was_read_in_part(scored: pl.DataFrame) -> pl.Series:
+    """Whole files that are now longer or shorter than the first decoder found them, such as joined MP3s."""
+    is_by_first_decoder = pl.col("scorer").str.count_matches(".", literal=True) == 1
+    is_whole = pl.col("start_s").is_null() & pl.col("end_s").is_null()
+    old = scored.filter(is_by_first_decoder, is_whole)
+    differing = old["clip_id"]
+    if old.height:
+        file = cache_folder("fingerprints") / f"v{DECODER_VERSION}-durations.sqlite"
+        cache, files = ClipCache(file, "durations", {"duration_s": pl.Float64}), fingerprinted(old)
+        cache.fill(files, for_each_clip(_duration_s), "Checking the run's files", workers=1)
+        differing = differing.filter(
+            (cache.joined(files)["duration_s"] - old["duration_s"]).abs() > SAME_DURATION_S
+        )
+    return scored["clip_id"].is_in(differing.implode())
+
+
+def _duration_s(path: str, *_: None) -> float:
+    return file_duration_s(path)

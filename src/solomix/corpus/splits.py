@@ -3,12 +3,12 @@
 import hashlib
 import math
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
-from solomix.corpus.copies import connected_groups
+from solomix.corpus.copies import linked_groups
 from solomix.corpus.readers.files import REAL_PATH, real_paths
 from solomix.corpus.readers.rows import OWN_RECORDING
 from solomix.errors import SolomixError
@@ -42,9 +42,9 @@ def assign_splits(
     clips: pl.DataFrame,
     fractions: Mapping[str, float],
     seed: int,
-    fingerprints: Sequence[Hashable] | np.ndarray | None = None,
+    sound_groups: pl.Series | np.ndarray | None = None,
 ) -> pl.Series:
-    """Name a split for each clip. Clips linked by recordings or by equal fingerprints share one.
+    """Name a split for each clip. Clips linked by recordings or by `sound_groups` share one.
 
     Each group draws its split from the seed and its recordings' names alone. So the fractions hold on
     average, and adding clips moves an old one only when they link its group to another recording, or
@@ -52,18 +52,15 @@ def assign_splits(
     """
     if not (math.isclose(sum(fractions.values()), 1, abs_tol=1e-6) and min(fractions.values()) > 0):
         raise SolomixError(f"Split fractions must be above 0 and add up to 1, unlike {dict(fractions)}.")
-    if fingerprints is not None and len(fingerprints) != len(clips):
-        raise SolomixError(
-            f"There are {len(fingerprints)} fingerprints for {len(clips)} clips. Give one each."
-        )
-    recordings = clips["recording"].to_list()
-    partners = [_first_equal_rows(keys) for keys in (recordings, fingerprints) if keys is not None]
-    groups = connected_groups(len(clips), np.tile(np.arange(len(clips)), len(partners)), np.concat(partners))
+    rows = clips.select("recording", row=pl.int_range(pl.len()))
+    keys = [pl.col("recording")] + ([] if sound_groups is None else [pl.lit(pl.Series(sound_groups))])
+    pairs = pl.concat(rows.select("row", other_row=pl.col("row").first().over(key)) for key in keys)
+    groups = linked_groups(len(clips), pairs)
     group_names = clips.select(pl.col("recording").min().over(pl.Series(groups))).to_series()
 
     names = sorted(fractions)
     bounds = np.cumsum([fractions[name] for name in names])[:-1]
-    draws = np.array([_uniform(f"{seed}:{name}") for name in group_names])
+    draws = np.array([_hashed_to_unit(f"{seed}:{name}") for name in group_names])
     choices = np.searchsorted(bounds, draws)
     _fill_empty_splits(choices, len(names), groups, draws)
     splits = pl.Series("split", names).gather(choices)
@@ -82,18 +79,6 @@ def shared_clips(clips: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     return clips.filter(pl.col("recording").is_in(recordings.implode()) | is_same_file)
 
 
-def warn_of_shared_recordings(train: pl.DataFrame, test: pl.DataFrame) -> pl.DataFrame:
-    """Say how many clips of `test` come from a recording that is also in `train`, and return them."""
-    shared = shared_clips(test, train)
-    if len(shared):
-        log.warning(
-            f"{len(shared):,} of the {len(test):,} test clips come from recordings that are also in the "
-            f"training data, so scores on them may be too high. Leave these out of one side: "
-            f"{_some_origins(shared)}."
-        )
-    return shared
-
-
 def warn_of_leaky_split(clips: pl.DataFrame, split: str) -> None:
     """Say so if `split` shares recordings with the other splits of `clips`."""
     clips = clips.select("path", REAL_PATH, "recording", "split")
@@ -103,7 +88,7 @@ def warn_of_leaky_split(clips: pl.DataFrame, split: str) -> None:
         names = ", ".join(shared_clips(others, shared)["split"].unique().sort())
         log.warning(
             f"{len(shared):,} of the {len(selected):,} clips of the split '{split}' come from recordings "
-            f"that are also in another split ({names}): {_some_origins(shared)}. "
+            f"that are also in another split ({names}): {some_origins(shared)}. "
             "`solomix overlap` lists the clips, and `solomix split` makes splits that share none."
         )
 
@@ -115,7 +100,7 @@ def _real_paths(clips: pl.DataFrame) -> pl.Series:
     return pl.Series(real_paths(clips["path"].to_list()), dtype=pl.String).fill_null(clips["path"])
 
 
-def _some_origins(clips: pl.DataFrame) -> str:
+def some_origins(clips: pl.DataFrame) -> str:
     return some_of(clips.select(ORIGIN).to_series().unique().sort().to_list())
 
 
@@ -129,12 +114,5 @@ def _fill_empty_splits(choices: np.ndarray, count: int, groups: np.ndarray, draw
             choices[groups == groups[lent]] = empty
 
 
-def _first_equal_rows(keys: Sequence[Hashable] | np.ndarray) -> np.ndarray:
-    first_rows: dict[Hashable, int] = {}
-    return np.array(
-        [row if key is None else first_rows.setdefault(key, row) for row, key in enumerate(keys)], int
-    )
-
-
-def _uniform(key: str) -> float:
+def _hashed_to_unit(key: str) -> float:
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) / 2**64

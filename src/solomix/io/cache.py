@@ -26,9 +26,11 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "banks": Kind("decoded audio, one bank for each sample rate", ("[0-9]*hz", HEX)),
+    "banks": Kind("decoded audio, one bank for each sample rate", ("[0-9]*hz*", HEX)),
     "fingerprints": Kind("hashes of the files that were read", ("v[0-9]*.sqlite",)),
-    "signatures": Kind("what `split` and `overlap` compare to find copies", ("v[0-9]*.sqlite",)),
+    "signatures": Kind(
+        "what `split` and `overlap` compare to find copies", ("v[0-9]*.sqlite", "left-out-*.parquet")
+    ),
     "tars": Kind("decompressed .tar.gz shards", (HEX * 2,)),
     "shards": Kind("lists of the clips in shards", (f"{HEX * 2}.parquet",)),
     "packs": Kind("lists of the clips in shards, from an earlier version", (f"{HEX * 2}.parquet",)),
