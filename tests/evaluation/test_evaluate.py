@@ -356,3 +356,18 @@ def test_speech_measures_are_their_libraries_and_leave_out_what_they_cannot_meas
     expected = pystoi.stoi(voice, voice + noise / 5, RATE), pesq.pesq(RATE, voice, voice + noise / 5, "wb")
     assert scores.table.select("stoi", "pesq").rows() == [pytest.approx(expected, abs=1e-3), (None, None)]
     assert "PESQ leaves out 1 mixture" in scores.notes[-1]
+
+
+def test_a_stereo_output_is_scored_on_both_channels_and_their_balance(tmp_path):
+    base, other = 0.1 * np.random.default_rng(0).normal(size=(2, RATE, 1)) * [[[1, 0.2]], [[0.3, 1]]]
+    for name, audio in {"mix/a": base + other, "base/a": base, "mono/a": base[:, 0]}.items():
+        save(tmp_path / f"{name}.wav", audio, subtype="FLOAT")
+    (tmp_path / "test.csv").write_text("mixture,reference\nmix/a.wav,base/a.wav")
+    for output in (base + other / 10, base[:, ::-1]):
+        save(tmp_path / "out" / "a.wav", output, subtype="FLOAT")
+        table = score(tmp_path / "out", tmp_path / "test.csv", report=True).table
+        assert table["si_sdr"].item() == pytest.approx(projected_db(output.ravel(), base.ravel()), abs=1e-3)
+    save(tmp_path / "out" / "a.wav", np.roll(base, 160, axis=0))
+    assert score(tmp_path / "out", tmp_path / "test.csv").table["delay_ms"].item() == 10
+    with pytest.raises(solomix.SolomixError, match=r"a\.wav has 1 channel, but the references"):
+        score(tmp_path / "mono", tmp_path / "test.csv")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from solomix.audio.decode import stream_array, stream_audio
+from solomix.audio.decode import OutOfBand, stream_array, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.outputs import checked_output
 from solomix.corpus.sources import Sources, as_sources, read_sources
@@ -20,6 +20,7 @@ from solomix.detector.score import (
     DEFAULT_THRESHOLD,
     MIN_DURATION_S,
     Detection,
+    Score,
     check_threshold,
     decide,
     score_stream,
@@ -111,10 +112,13 @@ def detect(
     """
     check_threshold(threshold)
     if isinstance(audio, str | Path):
-        pieces = stream_audio(full_location(audio), RATE_HZ)
+        pieces = stream_audio(full_location(audio), RATE_HZ, in_band=True)
     elif rate_hz is None:
         raise SolomixError("An array needs its sample rate, as in detect(audio, 44100).")
     else:
         pieces = stream_array(np.asarray(audio), rate_hz, RATE_HZ)
-    with using_device(device):
-        return decide(score_stream(pieces, load_detector(detector)), threshold)
+    try:
+        with using_device(device):
+            return decide(score_stream(pieces, load_detector(detector)), threshold)
+    except OutOfBand as error:
+        return decide(Score(error.duration_s, problem=error.reason), threshold)

@@ -9,6 +9,7 @@ import numpy as np
 
 from solomix.audio.decode import read_audio
 from solomix.errors import SolomixError
+from solomix.messages import counted
 
 ACTIVE_RMS = 1e-8  # FUSS's bound for a stem that sounds
 ROUNDING_SHARE = 1e-5  # of a mixture's energy; a smaller remainder is the rounding of its files
@@ -26,6 +27,8 @@ class Case(NamedTuple):
 
 
 class Sounds(NamedTuple):
+    """Channels are interleaved as in a WAV file, so that a score covers them all, and their balance too."""
+
     mixture: np.ndarray
     stems: np.ndarray  # those that sound: the sources, and then any background
     num_sources: int
@@ -36,13 +39,24 @@ class Benchmark:
     folder: Path
     cases: list[Case]
     rate_hz: int
+    channels: int = 1
     lists_every_stem: bool = True
+
+    def read(self, path: str | Path) -> np.ndarray:
+        """At the benchmark's rate, with its channels interleaved. A mono benchmark mixes any file down."""
+        if self.channels == 1:
+            return read_audio(path, self.rate_hz)
+        audio = read_audio(path, self.rate_hz, keep_channels=True)
+        if len(audio) != self.channels:
+            raise SolomixError(
+                f"{path} has {counted(len(audio), 'channel')}, but the references in {self.folder} have "
+                f"{self.channels}. Keep every channel, or score on mono mixtures."
+            )
+        return audio.T.ravel()
 
     def audio(self, case: Case) -> Sounds:
         """What the listed stems leave of a mixture is a second source, or a background if two are listed."""
-        mixture, *stems = (
-            read_audio(self.folder / name, self.rate_hz) for name in (case.mixture, *case.stems)
-        )
+        mixture, *stems = (self.read(self.folder / name) for name in (case.mixture, *case.stems))
         if any(stem.shape != mixture.shape for stem in stems):
             raise SolomixError(
                 f"{self.folder / case.mixture} and its stems differ in length. Make the set again."

@@ -41,7 +41,7 @@ def write_scores_report(scores: Scores, system: System, benchmark: Benchmark) ->
         .sort("score", "mixture")
     )
     ranks = np.linspace(0, ranked.height - 1, min(EXAMPLES, ranked.height)).round().astype(int)
-    cases = {case.mixture: case for case in benchmark.cases}
+    cases = {(case.mixture, case.query): case for case in benchmark.cases}
     write_page(
         scores.report,
         "evaluation/report.html",
@@ -58,7 +58,7 @@ def write_scores_report(scores: Scores, system: System, benchmark: Benchmark) ->
         reach_db=REACH_DB,
         metric=metric,
         examples=[
-            row | _example(system, benchmark, cases[row["mixture"]], row["is_silent"])
+            row | _example(system, benchmark, cases[row["mixture"], row["query"]], row["is_silent"])
             for row in ranked[ranks].to_dicts()
         ],
     )
@@ -71,6 +71,10 @@ def _example(system: System, benchmark: Benchmark, case: Case, is_silent: bool) 
     scale = 1.0 if is_silent else float(np.sqrt(energy(base) / energy(output)))
     change_db = round(20 * math.log10(scale))
     change = f"turned {'up' if change_db > 0 else 'down'} by {abs(change_db)} dB" if change_db else ""
+    played = slice(2) if benchmark.channels == 2 else 0  # of an array or of ambisonics, the first channel
+    mixture, output, base = (
+        each.reshape(-1, benchmark.channels)[:, played] for each in (mixture, output, base)
+    )
     shown = busiest_stretch([base], rate_hz)
     sounds = {"Mixture": mixture[shown], "Output": output[shown] * scale, "True base": base[shown]}
     gain, from_s = listening_gain(sounds["Mixture"], rate_hz, list(sounds.values())), shown.start / rate_hz

@@ -108,8 +108,8 @@ class Scores:
         if unchecked := self.settings.get("unchecked_mixtures"):
             notes.append(
                 f"It is unknown whether the model trained on the clips of {counted(unchecked, 'mixture')}: "
-                "they name no recording, and their files have moved or the model has no fingerprints of "
-                "its own. Check the two corpora with `solomix overlap`."
+                "they name no recording, and the files that they were cut from have moved or cannot be "
+                "compared. Check the two corpora with `solomix overlap`."
             )
         if (delays_ms := self.table["delay_ms"].filter(self.table["delay_ms"] != 0)).len():
             usual_ms = delays_ms.sort()[len(delays_ms) // 2]

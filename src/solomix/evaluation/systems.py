@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from solomix.audio.decode import read_audio
 from solomix.corpus.fingerprints import file_fingerprints
 from solomix.errors import SolomixError
 from solomix.evaluation.benchmark import Benchmark, Case
@@ -22,7 +21,7 @@ class System(Protocol):
         """Changes whenever the outputs for this mixture may have."""
 
     def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
-        """(outputs, samples), at the mixture's rate and length."""
+        """(outputs, samples), at the mixture's rate and length, with channels interleaved as its own are."""
 
 
 def open_system(model: Any, benchmark: Benchmark, **loading: Any) -> System:
@@ -37,7 +36,7 @@ class Model:
         from solomix.models.separator.runner import load_separator
 
         self.separator = load_separator(model, **loading)
-        self.rate_hz, self.takes_query = benchmark.rate_hz, self.separator.takes_query
+        self.benchmark, self.takes_query = benchmark, self.separator.takes_query
         if self.takes_query and (unnamed := [case.mixture for case in benchmark.cases if not case.query]):
             raise SolomixError(
                 f"This model needs a text query, and {benchmark.folder} has none for {some_of(unnamed)}. "
@@ -48,14 +47,16 @@ class Model:
         return self.separator.digest
 
     def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
-        return self.separator(mixture, self.rate_hz, case.query)
+        frames = mixture.reshape(-1, self.benchmark.channels)
+        outputs = np.concatenate(list(self.separator.stream([frames], self.benchmark.rate_hz, case.query)), 1)
+        return outputs.reshape(len(outputs), -1)
 
 
 class OutputFolder:
     """The outputs for NAME.wav are NAME.wav, NAME-anything.wav or NAME/anything.wav, at any depth."""
 
     def __init__(self, folder: Path, benchmark: Benchmark) -> None:
-        self.rate_hz = benchmark.rate_hz
+        self.benchmark = benchmark
         self.files = _files_by_mixture(folder, benchmark)
         self.takes_query = all(len(files) == 1 for files in self.files.values())
         paths = [path for files in self.files.values() for path in files]
@@ -67,12 +68,13 @@ class OutputFolder:
     def outputs(self, case: Case, mixture: np.ndarray) -> np.ndarray:
         files = self.files[_key(case)]
         outputs = np.zeros((len(files), len(mixture)), np.float32)
+        per_s = self.benchmark.rate_hz * self.benchmark.channels
         for output, file in zip(outputs, files, strict=True):
-            audio = read_audio(file, self.rate_hz)
-            if abs(len(audio) - len(mixture)) > LENGTH_SLACK_S * self.rate_hz:
+            audio = self.benchmark.read(file)
+            if abs(len(audio) - len(mixture)) > LENGTH_SLACK_S * per_s:
                 raise SolomixError(
-                    f"{file} lasts {len(audio) / self.rate_hz:.2f} s, but its mixture lasts "
-                    f"{len(mixture) / self.rate_hz:.2f} s. Separate the whole of {case.mixture} again."
+                    f"{file} lasts {len(audio) / per_s:.2f} s, but its mixture lasts "
+                    f"{len(mixture) / per_s:.2f} s. Separate the whole of {case.mixture} again."
                 )
             output[: len(audio)] = audio[: len(mixture)]
         return outputs

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from solomix.audio.decode import file_rate_hz
+from solomix.audio.decode import file_format
 from solomix.corpus.readers.corpora import FUSS
 from solomix.corpus.readers.folder import layout_at
 from solomix.corpus.readers.rows import OWN_RECORDING
@@ -66,7 +66,9 @@ def _checked(folder: Path, cases: list[Case], lists_every_stem: bool = True) -> 
         raise SolomixError(f"{folder} lacks {some_of(missing)}. Make or unpack the set again.")
     if bare := [case.mixture for case in cases if not case.stems]:
         raise SolomixError(f"{folder} lists no stems for {some_of(bare)}. Make or unpack the set again.")
-    return Benchmark(folder, cases, file_rate_hz(folder / cases[0].mixture), lists_every_stem)
+    rate_hz, channels = file_format(folder / cases[0].mixture)
+    has_mono_references = file_format(folder / cases[0].stems[0])[1] == 1
+    return Benchmark(folder, cases, rate_hz, 1 if has_mono_references else channels, lists_every_stem)
 
 
 def _solomix_cases(folder: Path) -> list[Case]:

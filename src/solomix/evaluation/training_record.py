@@ -35,14 +35,15 @@ def count_leaks(model: Path, benchmark: Benchmark) -> dict[str, int]:
     if not (path := model / TRAINING_RECORD_FILE).is_file():
         return {}
     trained_on = set(TRAINING_RECORD.read(path)["digest"])
-    # Without fingerprints, a file under another path may still be one that was trained on.
-    knows_content = TRAINING_RECORD.settings(path).get("has_fingerprints", False)
+    # Only a set names the files that its stems were cut from, and only a fingerprint follows a moved file.
+    is_set = (benchmark.folder / MIXTURES_FILE).exists()
+    can_rule_out = is_set and TRAINING_RECORD.settings(path).get("has_fingerprints", False)
     leaked = unchecked = 0
     for case, files in zip(benchmark.cases, _files_of_stems(benchmark), strict=True):
         if not trained_on.isdisjoint(_digests(chain(case.recordings, *files))):
             leaked += 1
         elif any(name.startswith(OWN_RECORDING) for name in case.recordings):
-            unchecked += not (knows_content and all(files))
+            unchecked += not (can_rule_out and all(files))
     return {"leaked_mixtures": leaked, "unchecked_mixtures": unchecked}
 
 
