@@ -1,5 +1,6 @@
 """A run, a mixture set or a table serves wherever a path does."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ import pytest
 import soundfile
 
 import solomix
-from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.sources import as_sources, read_sources
 from solomix.corpus.table import CLIP_SCHEMA
 from solomix.errors import SolomixError
@@ -85,11 +85,20 @@ def test_what_is_no_source_is_refused(source, message):
         read_sources(source)
 
 
-def test_audio_replaced_since_it_was_scored_is_left_out(run, caplog):
-    fingerprints = file_fingerprints(run.clips["path"])
-    table = run.clips.with_columns(fingerprint=fingerprints.scatter(0, fingerprints[1]))
-    assert read_sources(table)["clip_id"].equals(run.clips["clip_id"][1:])
+def test_audio_replaced_since_it_was_scored_is_left_out(run, tmp_path, caplog):
+    sounds = shutil.copytree(run.folder.parent / "sounds/dog", tmp_path / "dog")
+    clips = solomix.curate(sounds, tmp_path / "run", workers=1).clips
+    shutil.copy(sounds / "1.wav", sounds / "0.wav")
+    assert read_sources(clips)["clip_id"].to_list() == ["1.wav"]
     assert "has changed since" in caplog.text
+
+
+def test_a_runs_segments_keep_their_clips_split_and_recording(run):
+    segments = run.clips.head(1).select("clip_id", "path", start_s=0.5, end_s=1.5, p_single=0.9)
+    segments = solomix.Run(run.folder, run.clips.with_columns(split=pl.lit("test")), segments, {}).segments
+    assert read_sources(segments).select("split", "recording", "label", "may_be").rows() == [
+        ("test", "file:bell/0.wav", None, "bell")
+    ]
 
 
 def test_rooms_may_be_a_table(run):

@@ -52,7 +52,13 @@ def test_every_file_gets_a_row_a_verdict_and_a_reason(corpus, tmp_path):
     }
     assert run.clips["reason"].str.len_chars().min() > 5
     assert run.summary["kept_s"] == 8 and run.summary["total_s"] == pytest.approx(19.2)
-    assert run.segments.columns == ["clip_id", "path", "start_s", "end_s", "p_single"]
+    assert pl.read_parquet((run.folder / "segments.parquet").read_bytes()).columns == [
+        "clip_id",
+        "path",
+        "start_s",
+        "end_s",
+        "p_single",
+    ]
     assert set(run.segments["clip_id"]) == {"street/both.flac"}
     assert len(run.p_frames(["street/both.flac"])["street/both.flac"]) == 113
     assert read_sources([run.folder]).height == 4 + run.segments.height

@@ -10,6 +10,7 @@ import polars as pl
 
 from solomix.corpus.decisions import REVIEW_FILE, Decision, DecisionLog
 from solomix.corpus.fingerprints import CLIP_OF_STAMP
+from solomix.corpus.readers.results import with_provenance
 from solomix.corpus.reviewed import (
     PUBLIC_TABLES,
     UNREVIEWED_TABLES,
@@ -46,6 +47,10 @@ class Run:
     settings: dict[str, Any]
     decisions: dict[str, Decision] = field(default_factory=dict)  # a person's, already in the tables
     newly_scored: int = 0
+
+    def __post_init__(self) -> None:
+        # So that a filtered table of segments serves as a source with nothing lost.
+        object.__setattr__(self, "segments", with_provenance(self.segments, self.clips))
 
     @classmethod
     def open(cls, folder: str | Path) -> "Run":
@@ -113,6 +118,7 @@ def write_run(
 
     scores, scorer, newly_scored = score_corpus(clips, out, options.detector_path, engine)
     verdicts, segments = decided(scores, options.threshold, options.max_duration_s)
+    added = added.with_columns(fingerprint=scores["stamp"].str.extract(r"^([^|]*\|[^|]*)"))  # the file's part
     judged = clips.filter(verdicts["p_single"].is_not_null())
     if options.audiobox:
         added = added.join(aesthetics(out, judged, engine), "clip_id", "left", maintain_order="left")

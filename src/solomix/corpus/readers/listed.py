@@ -18,6 +18,8 @@ from solomix.io.locations import Location, locate
 from solomix.io.members import is_parquet
 from solomix.tables.user_tables import unzipped
 
+NOT_RELATIVE = r"^\s*($|[/~]|[\w+.-]+:[/\\])"  # blank, absolute, or a URL
+
 
 def read_listed(path: Location) -> pl.DataFrame:
     if is_parquet(path.name) and SAVED_CLIPS.matches(path):
@@ -54,7 +56,8 @@ def _audio_beside(path: Location) -> list[str]:
 
 def _audio_folder(paths: pl.Series, manifest: Location) -> Location:
     """Relative paths start from the manifest's folder, unless the files are only elsewhere."""
-    if paths.dtype != pl.String or paths.is_empty():
+    names = paths.unique(maintain_order=True) if paths.dtype == pl.String else pl.Series(dtype=pl.String)
+    if (names := names.filter(~names.str.contains(NOT_RELATIVE))).is_empty():
         return manifest.parent
     # DCASE's metadata/train/weak.tsv lists the files of audio/train/weak/.
     stem = manifest.name.partition(".")[0]
@@ -62,8 +65,6 @@ def _audio_folder(paths: pl.Series, manifest: Location) -> Location:
     near = [manifest.parent, mirrored / stem, mirrored, manifest.parent / stem, manifest.parent / "audio"]
     # NeMo's and Lhotse's paths start from where their recipe was run.
     folders = [*near, *manifest.parent.parents[:2], *[Path.cwd()] * isinstance(manifest, Path)]
-    names = paths.unique(maintain_order=True)
-    names = names.filter(names.str.strip_chars() != "")
 
     def holds_any(folder: Location) -> bool:  # the first file nearly always answers
         return any(any(real_paths(absolute_paths(some, manifest, folder))) for some in (names[:1], names))

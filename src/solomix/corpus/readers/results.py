@@ -10,6 +10,7 @@ from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.io.locations import Location
 
+INHERITED = ("split", "recording", "licence", "credit", "corpus")
 # For each column of the clip table, the list in mixtures.parquet that gives it stem by stem.
 STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences", "credit": "credits"}
 
@@ -18,15 +19,9 @@ def read_run(run: Location) -> pl.DataFrame:
     """A run stands for its solo clips and segments."""
     clips, segments, settings, _ = read_tables(run)
     clips, segments = without_replaced(run, clips, segments)
-    # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
-    # It has a label of its own where CLAP or a person confirmed one.
-    may_be = pl.coalesce(f"^{MAY_BE}$", pl.col("labels").list.join(";")).alias(MAY_BE)
-    inherited = clips.select("clip_id", "split", "recording", "licence", "credit", "corpus", may_be)
-    segments = (
-        segments.select("clip_id", "path", "start_s", "end_s", "^label$")
-        .join(inherited, "clip_id", "left")
-        .with_columns(clip_id=stretch_id(pl.col("clip_id")))
-    )
+    columns = ("clip_id", "path", "start_s", "end_s", "^label$")
+    segments = with_provenance(segments.select(columns), clips).drop(FINGERPRINT, strict=False)
+    segments = segments.with_columns(clip_id=stretch_id(pl.col("clip_id")))
     singles = clips.filter(pl.col("verdict") == "single").drop(*RUN_COLUMNS, FINGERPRINT, strict=False)
     singles = singles.drop(REVIEW_COLUMNS) if settings.get("reviewed") else singles
     if singles.is_empty() and segments.is_empty():
@@ -34,6 +29,16 @@ def read_run(run: Location) -> pl.DataFrame:
             f"The run {run} has no solo clips or segments. See its report, or try a lower --threshold."
         )
     return as_clip_table(pl.concat([singles, segments], how="diagonal_relaxed"), run)
+
+
+def with_provenance(segments: pl.DataFrame, clips: pl.DataFrame) -> pl.DataFrame:
+    """A run's segments, each with its clip's split, recording and terms of use."""
+    # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
+    # It has a label of its own where CLAP or a person confirmed one.
+    may_be = pl.coalesce(f"^{MAY_BE}$", pl.col("labels").list.join(";")).alias(MAY_BE)
+    inherited = clips.select("clip_id", *INHERITED, may_be, f"^{FINGERPRINT}$")
+    segments = segments.drop(inherited.columns[1:], strict=False)
+    return segments.join(inherited, "clip_id", "left", maintain_order="left")
 
 
 def read_mixture_set(folder: Location) -> pl.DataFrame:
