@@ -86,16 +86,25 @@ def stop(title, link):
 
 
 def main():
+    first = random.getstate()
     import solomix.audio.decode
+    from solomix.engine.local import map_batches
 
+    # Before the libraries below are imported, since these would hide what solomix's own imports do.
     is_malloc_as_found = maps_large_blocks()
+    list(map_batches(len, [[1], [2]], "Counting", 2))
+    solomix.mix("corpus", "first-set", 1, seconds=0.5)
+    is_as_found = {
+        "malloc": is_malloc_as_found,
+        "random": random.getstate() == first,
+        "start method": multiprocessing.get_start_method(allow_none=True) is None,
+    }
+    changes["first use"] = [name for name, is_same in is_as_found.items() if not is_same]
     for name in LIBRARIES.split():
         importlib.import_module(name)
     with watching("import"):
         public = {name: getattr(solomix, name) for name in (*solomix.__all__, "MixtureLoader")}
-        from solomix.engine.local import map_batches
         from solomix.pages.server import announcing
-    changes["import"] += [] if is_malloc_as_found else ["malloc"]
 
     def call(name, *arguments, **keywords):
         with watching(name):

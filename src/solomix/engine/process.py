@@ -23,7 +23,7 @@ def tune_own_process() -> None:
 
 @contextmanager
 def start_method_kept() -> Iterator[None]:
-    """Starting a pool fixes the default start method, after which a program cannot choose its own."""
+    """A pool or a tqdm bar fixes the default start method, after which a program cannot choose its own."""
     import multiprocessing
 
     before = multiprocessing.get_start_method(allow_none=True)

@@ -1,5 +1,6 @@
 """Progress bars, on standard error."""
 
+import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,9 +11,11 @@ LOG_EVERY_S = 30
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number of items just finished. A log file gets lines, not a bar."""
+    callers_state = random.getstate()
     from rich import progress
     from rich.console import Console
 
+    random.setstate(callers_state)  # importing Rich draws a number
     console = Console(stderr=True)
     has_screen = console.is_terminal or console.is_jupyter
     columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from solomix.engine.process import start_method_kept
 from solomix.errors import SolomixError
 
 
@@ -11,7 +12,8 @@ from solomix.errors import SolomixError
 def fetching(model: str) -> Iterator[None]:
     """Wrap the loading of a model, so that a failure says how to obtain it."""
     try:
-        yield
+        with start_method_kept():
+            yield
     # The hub's clients, ONNX Runtime and safetensors share no base class for their errors.
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
