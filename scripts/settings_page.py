@@ -30,6 +30,7 @@ Windows path with forward slashes, or in single quotes.
 # The heading, the page that explains the feature, and the model.
 CONFIGS = [
     ("The mixer", "mixing.md", "solomix.mixing.options:MixOptions"),
+    ("A scene", "scenes.md", "solomix.mixing.scenes.spec:Scene"),
     ("A separator", "separators.md", "solomix.separation.config:SeparatorConfig"),
     ("A comparison", "evaluating.md", "solomix.comparison.config:ComparisonSettings"),
 ]

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from solomix.audio.effects import Effect as Effect
     from solomix.comparison.comparing import compare as compare
     from solomix.curation.curating import curate as curate
     from solomix.curation.curating import detect as detect
@@ -21,11 +22,13 @@ if TYPE_CHECKING:
     from solomix.listening.serving import listen as listen
     from solomix.mixing.mix import mix as mix
     from solomix.mixing.mixer import Mixer as Mixer
+    from solomix.mixing.mixture import Mixture as Mixture
     from solomix.mixing.recipe import Recipe as Recipe
-    from solomix.mixing.render import Mixture as Mixture
+    from solomix.mixing.recipe import register_effect as register_effect
+    from solomix.mixing.scenes.spec import Scene as Scene
+    from solomix.mixing.sets import MixtureSet as MixtureSet
     from solomix.mixing.torch_data import MixtureDataset as MixtureDataset
     from solomix.mixing.torch_data import MixtureLoader as MixtureLoader
-    from solomix.mixing.writer import MixtureSet as MixtureSet
     from solomix.reviewing.serving import review as review
     from solomix.reviewing.tuning import tune as tune
     from solomix.separation.separating import separate as separate
@@ -35,13 +38,15 @@ if TYPE_CHECKING:
 
 # Names are imported on first use, so that the command's help and each worker start quickly.
 _HOMES = {
+    "Effect": "audio.effects",
     "Mixer": "mixing.mixer",
-    "Mixture": "mixing.render",
+    "Mixture": "mixing.mixture",
     "MixtureDataset": "mixing.torch_data",
     "MixtureLoader": "mixing.torch_data",
-    "MixtureSet": "mixing.writer",
+    "MixtureSet": "mixing.sets",
     "Recipe": "mixing.recipe",
     "Run": "curation.run",
+    "Scene": "mixing.scenes.spec",
     "SolomixError": "errors",
     "compare": "comparison.comparing",
     "curate": "curation.curating",
@@ -55,6 +60,7 @@ _HOMES = {
     "listen": "listening.serving",
     "mix": "mixing.mix",
     "overlap": "splitting",
+    "register_effect": "mixing.recipe",
     "review": "reviewing.serving",
     "separate": "separation.separating",
     "si_sdr": "evaluation.metrics",

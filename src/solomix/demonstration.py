@@ -14,7 +14,7 @@ from solomix.io.atomic import atomic_path
 from solomix.messages import log
 from solomix.mixing.mix import mix
 from solomix.mixing.mixer import Mixer
-from solomix.mixing.writer import MixtureSet
+from solomix.mixing.sets import MixtureSet
 
 MARKER = ".solomix-demo"
 SOUNDS_FOLDER = "sounds"

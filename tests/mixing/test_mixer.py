@@ -230,7 +230,7 @@ def test_numpy_numbers_work_like_plain_ones(awkward_corpus):
     plain = Mixer(awkward_corpus, **options).recipe(2, 1)
     typed = Mixer(awkward_corpus, **{name: np.int64(value) for name, value in options.items()})
     assert typed.recipe(np.int64(2), np.int32(1)).to_json() == plain.to_json()
-    with pytest.raises(SolomixError, match=r"no option 'sample_rate'.*rate_hz"):
+    with pytest.raises(SolomixError, match=r"no setting 'sample_rate'.*rate_hz"):
         Mixer(awkward_corpus, sample_rate=8_000)
 
 
@@ -266,10 +266,10 @@ def test_an_absent_query_names_no_sound_in_the_mixture(awkward_corpus):
     assert np.mean([each.recipe.query_is_absent for each in made]) == pytest.approx(0.3, abs=0.08)
 
 
-@pytest.mark.parametrize("bed_s", [3, 20])
-def test_a_bed_lasts_the_whole_mixture(awkward_corpus, tmp_path, bed_s):
-    beds = corpus_of(tmp_path, wind=noise(bed_s))
-    for made in Mixer(awkward_corpus, seconds=10.005, background=beds, background_db=(-20, -12), length=5):
+@pytest.mark.parametrize("background_s", [3, 20])
+def test_a_background_lasts_the_whole_mixture(awkward_corpus, tmp_path, background_s):
+    backgrounds = corpus_of(tmp_path, wind=noise(background_s))
+    for made in Mixer(awkward_corpus, seconds=10.005, background=backgrounds, background_db=(-20, -12), length=5):
         assert made.captions[2] == "wind" and made.stems[2, -40:].all()
         assert made.activity_s[2].tolist() == [[0, 10.005]]
         assert -20 <= active_db(made.stems[2]) - active_db(made.stems[0]) <= -12
@@ -311,9 +311,7 @@ def test_a_tiny_clip_and_stray_files_do_not_stop_mixing(tmp_path, caplog):
         ({"dog/1.wav": 0, "rain/2.wav": 0}, "no sound in the 2 clips"),
         ({"dog/1.wav": 1, "rain/2.wav": 0}, "1 recording"),
         ({"Dog/1.wav": 1, "Bark/2.wav": 1}, "too few clips that differ"),
-        ({"12345.wav": 1, "67890.wav": 1}, "no label.*manifest.*--judge.*--strategy random"),
-        ({"train/1.wav": 1, "train/2.wav": 1, "test/3.wav": 1}, "cannot tell a sound's distance"),
-        ({"audio_train/1.wav": 1, "audio_train/2.wav": 1, "audio_test/3.wav": 1}, "no label"),
+        ({"xqzv/1.wav": 1, "wrrgl/2.wav": 1}, "'wrrgl'.*manifest.*--judge.*--strategy random"),
     ],
 )
 def test_a_corpus_that_cannot_be_mixed_says_why(tmp_path, files, message):
@@ -378,3 +376,11 @@ def test_a_ready_made_mixture_is_never_a_stem(tmp_path, caplog):
 def test_labels_that_all_get_one_level_get_a_warning(tmp_path, caplog, other, warns):
     Mixer(corpus_of(tmp_path, room1=noise(1), **{other: noise(1, seed=1)}))
     assert ("one level to every label" in caplog.text) == warns
+
+
+def test_a_corpus_with_no_labels_mixes_at_random_levels_and_says_so(tmp_path, caplog):
+    for number in range(3):
+        save(tmp_path / f"rec_000{number}.wav", noise(1, number))
+    made = Mixer(tmp_path, seconds=1)[0]
+    assert made.query is None and made.recipe.stems[1].distance is None and made.level_db[1] != 0
+    assert "no labels or captions, so levels are random" in caplog.text

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import scipy  # which imports scipy.fft on first use
+import scipy  # which imports scipy.fft and scipy.signal on first use
 import soxr
 
 GRID_ROWS = 128
@@ -20,6 +20,9 @@ def filtered(audio: np.ndarray, rate_hz: int, points_hz: np.ndarray, gains_db: n
 
 
 def convolved(audio: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """`audio` is mono. A response of shape (channels, samples) gives as many channels."""
+    if response.ndim > 1:
+        return scipy.signal.oaconvolve(audio[None], response, axes=1)
     length = len(audio) + len(response) - 1
     size = _fft_size(length)
     return _samples(_spectrum(audio, size) * _spectrum(response, size), size)[:length]
@@ -50,7 +53,7 @@ def _grid_rows(size: int) -> int:
 
 @lru_cache(maxsize=24)
 def _twiddles(size: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Forward and back."""
+    """The factors between the grid's two transforms, for `_spectrum` and for `_samples`."""
     rows = _grid_rows(size)
     forward = np.exp(-2j * np.pi / size * np.outer(np.arange(rows // 2 + 1), np.arange(size // rows)))
     return forward.astype(dtype), forward.conj().astype(dtype)
@@ -74,6 +77,10 @@ class Effect:
         """Return new float32 samples, which may be more or fewer."""
         raise NotImplementedError
 
+    def length_after(self, num_samples: int) -> int:
+        """How long the sound lasts afterwards, so that a scene can find room for it."""
+        return num_samples
+
 
 @dataclass(frozen=True)
 class Speed(Effect):
@@ -83,6 +90,9 @@ class Speed(Effect):
 
     def apply(self, audio: np.ndarray, rate_hz: int) -> np.ndarray:
         return soxr.resample(audio, rate_hz * self.factor, rate_hz, "LQ")
+
+    def length_after(self, num_samples: int) -> int:
+        return round(num_samples / self.factor)
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,21 @@ class Equaliser(Effect):
     def apply(self, audio: np.ndarray, rate_hz: int) -> np.ndarray:
         points_hz = 60 * (rate_hz / 120) ** np.linspace(0, 1, len(self.gains_db))
         return filtered(audio, rate_hz, points_hz, np.array(self.gains_db))
+
+
+@dataclass(frozen=True)
+class BandLimit(Effect):
+    """Butterworth filters of the eighth order, each 3 dB down at its frequency."""
+
+    highpass_hz: float | None = None
+    lowpass_hz: float | None = None
+
+    def apply(self, audio: np.ndarray, rate_hz: int) -> np.ndarray:
+        for kind, cutoff_hz in (("highpass", self.highpass_hz), ("lowpass", self.lowpass_hz)):
+            if cutoff_hz and cutoff_hz < rate_hz / 2:
+                sections = scipy.signal.butter(8, cutoff_hz, kind, output="sos", fs=rate_hz)
+                audio = scipy.signal.sosfilt(sections, audio)
+        return audio.astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -124,6 +149,9 @@ class Loop(Effect):
         looped = np.resize(cycle, self.num_samples)
         looped[: len(ramp)] = audio[: min(len(ramp), self.num_samples)]
         return looped
+
+    def length_after(self, num_samples: int) -> int:
+        return self.num_samples
 
 
 def _equal_power_ramp(num_samples: int) -> np.ndarray:

@@ -24,6 +24,24 @@ def block_powers(audio: np.ndarray, size: int) -> np.ndarray:
     return np.einsum("ij,ij->i", blocks, blocks) / np.float32(size)
 
 
+def mean_powers(audio: np.ndarray, size: int) -> np.ndarray:
+    """`block_powers` of mono audio, or their mean over the channels of (channels, samples)."""
+    if audio.ndim == 1:
+        return block_powers(audio, size)
+    return np.mean([block_powers(channel, size) for channel in audio], axis=0)
+
+
+def block_levels(audio: np.ndarray, size: int, delay: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean power and the peak of each block, over any channels, for audio `delay` samples late."""
+    length = delay + audio.shape[-1]
+    if delay or length % size:
+        padded = np.zeros((*audio.shape[:-1], length + -length % size), np.float32)
+        padded[..., delay:length] = audio
+        audio = padded
+    peaks = np.maximum.reduceat(np.abs(audio), np.arange(0, length, size), axis=-1)
+    return mean_powers(audio, size), peaks if audio.ndim == 1 else peaks.max(axis=0)
+
+
 def active_blocks(powers: np.ndarray) -> np.ndarray:
     return powers > powers[powers.argmax()] * ACTIVE_POWER_RATIO
 
@@ -39,7 +57,7 @@ def peak(audio: np.ndarray) -> float:
 
 
 def is_silent(audio: np.ndarray) -> bool:
-    """True for a constant offset too, which cannot be heard."""
+    """True for a constant offset too, which is inaudible."""
     return not len(audio) or float(audio.max() - audio.min()) <= 2 * SILENT_PEAK
 
 

@@ -1,4 +1,4 @@
-"""Integrated loudness by ITU-R BS.1770, for mono audio at any rate."""
+"""Integrated loudness by ITU-R BS.1770, at any rate. Every channel has the weight 1."""
 
 import math
 from functools import lru_cache
@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import scipy  # which imports scipy.fft on first use
 
+from solomix.audio.effects import convolved
 from solomix.audio.levels import block_powers
 
 STEPS_PER_S, STEPS_PER_BLOCK = 10, 4
@@ -20,7 +21,7 @@ HIGH_PASS_HZ, HIGH_PASS_Q, HIGH_PASS_GAIN = 38.135471, 0.50032704, 1.00499490
 
 def loudness_lufs(audio: np.ndarray, rate_hz: int) -> float:
     """Minus infinity if all of it is under the gate."""
-    return gated_lufs(weighted_powers(audio, rate_hz))
+    return gated_lufs(sum(weighted_powers(channel, rate_hz) for channel in np.atleast_2d(audio)))
 
 
 def weighted_powers(audio: np.ndarray, rate_hz: int) -> np.ndarray:
@@ -31,6 +32,28 @@ def weighted_powers(audio: np.ndarray, rate_hz: int) -> np.ndarray:
     spectrum = scipy.fft.rfft(audio.astype(np.float32, copy=False), size) * _k_weighting(size, rate_hz)
     steps = block_powers(scipy.fft.irfft(spectrum, size)[:num_samples], step)
     return np.convolve(steps, np.full(STEPS_PER_BLOCK, 1 / STEPS_PER_BLOCK), "valid")
+
+
+def placed_powers(audio: np.ndarray, onset: int, num_samples: int, rate_hz: int) -> np.ndarray:
+    """`weighted_powers`, summed over any channels, of `audio` at `onset` in `num_samples` of silence."""
+    step = round(rate_hz / STEPS_PER_S)
+    first, delay = divmod(onset, step)
+    steps = np.zeros(max(STEPS_PER_BLOCK, -(-num_samples // step)))
+    count = min(len(steps) - first, 1 + -(-(delay + audio.shape[-1]) // step))  # one more for the ringing
+    for channel in np.atleast_2d(audio):
+        padded = np.zeros(count * step, np.float32)
+        padded[delay : delay + len(channel)] = channel
+        steps[first : first + count] += block_powers(_weighted(padded, rate_hz), step)
+    return np.convolve(steps, np.full(STEPS_PER_BLOCK, 1 / STEPS_PER_BLOCK), "valid")
+
+
+def _weighted(audio: np.ndarray, rate_hz: int) -> np.ndarray:
+    return convolved(audio, _k_response(rate_hz))[: len(audio)]
+
+
+@lru_cache(maxsize=2)
+def _k_response(rate_hz: int) -> np.ndarray:
+    return scipy.fft.irfft(_k_weighting(2 * rate_hz, rate_hz))[: rate_hz // 16]
 
 
 def gated_lufs(powers: np.ndarray) -> float:

@@ -35,15 +35,29 @@ def absorption_db_per_m(frequency_hz: np.ndarray) -> np.ndarray:
     return 8.686 * squared * (1.84e-11 + oxygen + nitrogen)
 
 
+class Reverb(Effect):
+    def response(self, rate_hz: int) -> tuple[np.ndarray, int]:
+        """The impulse response, and how many of its samples are the direct sound."""
+        raise NotImplementedError
+
+    def apply(self, audio: np.ndarray, rate_hz: int) -> np.ndarray:
+        return convolved(audio, self.response(rate_hz)[0])
+
+    def until(self, after_s: float, audio: np.ndarray, rate_hz: int) -> np.ndarray:
+        """With only the echoes that come up to `after_s` after the direct sound."""
+        response, direct_samples = self.response(rate_hz)
+        return convolved(audio, response[..., : direct_samples + round(after_s * rate_hz)])
+
+
 @dataclass(frozen=True)
-class Room(Effect):
-    """A simulated room: the direct sound, then a diffuse tail that falls 60 dB in `rt60_s`."""
+class Room(Reverb):
+    """A statistical room, in mono: the direct sound, then a diffuse tail that falls 60 dB in `rt60_s`."""
 
     rt60_s: float
     direct_to_reverberant_db: float
     seed: int
 
-    def apply(self, audio: np.ndarray, rate_hz: int) -> np.ndarray:
+    def response(self, rate_hz: int) -> tuple[np.ndarray, int]:
         times_s = np.arange(round(self.rt60_s * rate_hz), dtype=np.float32) / rate_hz
         # RandomState's stream is frozen, so a stored recipe renders the same under any NumPy.
         noise = np.random.RandomState(self.seed).standard_normal(len(times_s)).astype(np.float32)
@@ -53,32 +67,40 @@ class Room(Effect):
         response[times_s < 2 * DIRECT_S] = 0
         response *= 10 ** (-self.direct_to_reverberant_db / 20) / np.linalg.norm(response)
         response[0] = 1
-        return convolved(audio, response)
+        return response, 1
 
 
 @dataclass(frozen=True)
-class MeasuredRoom(Effect):
+class MeasuredRoom(Reverb):
     """A recorded impulse response, with its direct-to-reverberant ratio raised by `direct_gain_db`."""
 
     path: str
     direct_gain_db: float
+    fingerprint: str | None = None
+    keep_channels: bool = False
 
-    def apply(self, audio: np.ndarray, rate_hz: int) -> np.ndarray:
-        response, direct_samples = read_response(self.path, rate_hz)
+    def response(self, rate_hz: int) -> tuple[np.ndarray, int]:
+        response, direct_samples = read_response(self.path, self.fingerprint, rate_hz, self.keep_channels)
         response = response.copy()
-        response[direct_samples:] *= 10 ** (-self.direct_gain_db / 20)
-        return convolved(audio, response)
+        response[..., direct_samples:] *= 10 ** (-self.direct_gain_db / 20)
+        return response, direct_samples
 
 
 @lru_cache(maxsize=256)
-def read_response(path: str, rate_hz: int) -> tuple[np.ndarray, int]:
-    """The response without its delay, and how many of its samples are the direct sound."""
-    response = read_audio(path, rate_hz, 0, MAX_RESPONSE_S + 1)
-    if not response.any() or len(response) > MAX_RESPONSE_S * rate_hz:
+def read_response(
+    path: str, fingerprint: str | None, rate_hz: int, keep_channels: bool
+) -> tuple[np.ndarray, int]:
+    """The response without its delay, and how many of its samples are the direct sound.
+
+    `fingerprint` keeps a changed file out of the cache.
+    """
+    response = read_audio(path, rate_hz, 0, MAX_RESPONSE_S + 1, keep_channels=keep_channels)
+    if not response.any() or response.shape[-1] > MAX_RESPONSE_S * rate_hz:
         raise SolomixError(
             f"{path} is silent or over {MAX_RESPONSE_S:g} s, so is no impulse response. Remove it."
         )
     response = response / levels.peak(response)
     # A reflection can be stronger than the direct sound, so take the first strong arrival.
-    arrival, margin = int((np.abs(response) >= 0.3).argmax()), round(DIRECT_S * rate_hz)
-    return response[max(0, arrival - margin) :], min(arrival, margin) + margin
+    is_strong = (np.abs(np.atleast_2d(response)) >= 0.3).any(axis=0)
+    arrival, margin = int(is_strong.argmax()), round(DIRECT_S * rate_hz)
+    return response[..., max(0, arrival - margin) :], min(arrival, margin) + margin

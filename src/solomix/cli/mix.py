@@ -10,7 +10,6 @@ from solomix.cli.options import (
     Background,
     Engine,
     RayAddress,
-    Seed,
     Sources,
     Split,
     Strategy,
@@ -22,7 +21,12 @@ from solomix.io.folders import REPORT_FILE
 from solomix.messages import counted, duration
 
 if TYPE_CHECKING:
-    from solomix.mixing.writer import MixtureSet
+    from solomix.mixing.sets import MixtureSet
+
+
+def _option(default: str, meaning: str, metavar: str | None = None) -> Any:
+    """An option that is None unless given, so that a scene's own value holds."""
+    return typer.Option(metavar=metavar, help=meaning, show_default=default)
 
 
 def mix(
@@ -31,48 +35,68 @@ def mix(
         Path, typer.Option(metavar="DIR", help="The folder for the mixtures. A set resumes from it.")
     ],
     count: Annotated[int, typer.Option(metavar="N", min=1, help="How many mixtures to make.")],
-    seed: Seed = 0,
-    strategy: Annotated[Strategy, typer.Option(help=STRATEGY_HELP)] = "distance",
-    seconds: Annotated[float, typer.Option(help="The length of each mixture.")] = 10.0,
-    rate_hz: Annotated[int, typer.Option(metavar="HZ", help="The mixtures' sample rate.")] = 16_000,
-    num_sources: Annotated[
-        str, typer.Option(metavar="N|N-M", help="Sounds in each mixture, or a range such as 1-4.")
-    ] = "2",
-    gamma_db: Annotated[float, typer.Option(metavar="DB", help=GAMMA_HELP)] = 15.0,
-    measure: Annotated[
-        Literal["active", "window", "lufs"],
+    scene: Annotated[
+        str | None,
         typer.Option(
-            help="How a level is measured: while the sound is active, over the whole mixture, or as loudness."
+            metavar="NAME|FILE.toml",
+            help="desed, fuss, librimix, librimix-max, lass, seld or your own. Options replace its keys.",
         ),
-    ] = "active",
+    ] = None,
+    channels: Annotated[
+        str | None,
+        _option(
+            "mono",
+            "mono, stereo, binaural, foa, measured (as --impulse-responses), a SOFA file or an array's file.",
+            "NAME|FILE",
+        ),
+    ] = None,
+    targets: Annotated[
+        str | None,
+        typer.Option(
+            metavar="dry,early", help="Also write each stem without its echoes, or with the early ones."
+        ),
+    ] = None,
+    seed: Annotated[int | None, _option("0", "The same seed gives the same mixtures.", "N")] = None,
+    strategy: Annotated[Strategy | None, _option("distance", STRATEGY_HELP)] = None,
+    seconds: Annotated[float | None, _option("10", "The length of each mixture.")] = None,
+    rate_hz: Annotated[int | None, _option("16000", "The mixtures' sample rate.", "HZ")] = None,
+    num_sources: Annotated[
+        str | None, _option("2", "Sounds in each mixture, or a range such as 1-4.", "N|N-M")
+    ] = None,
+    gamma_db: Annotated[float | None, _option("15", GAMMA_HELP, "DB")] = None,
+    measure: Annotated[
+        Literal["active", "window", "lufs"] | None,
+        _option(
+            "active",
+            "How a level is measured: while the sound is active, over the whole mixture, or as loudness.",
+        ),
+    ] = None,
     base_dbfs: Annotated[
-        float, typer.Option(metavar="DB", help="The base's level, unless the mixture would clip.")
-    ] = -26.0,
+        float | None, _option("-26", "The base's level, unless the mixture would clip.", "DB")
+    ] = None,
     judge: Annotated[str, typer.Option(metavar="NAME", help=JUDGE_HELP)] = "default",
     background: Background = None,
     background_db: Annotated[
-        tuple[float, float],
-        typer.Option(metavar="LOW HIGH", help="The range of the background's level, in dB from the base's."),
-    ] = (
-        -25.0,
-        -10.0,
-    ),
+        tuple[float, float] | None,
+        _option("-25 -10", "The range of the background's level, in dB from the base's.", "LOW HIGH"),
+    ] = None,
     absent_share: Annotated[
-        float,
-        typer.Option(
-            metavar="SHARE",
-            help="The share of mixtures, from 0 to 1, whose query names a sound that is not there.",
+        float | None,
+        _option(
+            "0", "The share of mixtures, from 0 to 1, whose query names a sound that is not there.", "SHARE"
         ),
-    ] = 0.0,
+    ] = None,
     allow_same_label: Annotated[
-        bool, typer.Option("--allow-same-label", help="Let a mixture hold two sounds with the same label.")
-    ] = False,
+        bool | None,
+        typer.Option("--allow-same-label", help="Let a mixture hold two sounds with the same label."),
+    ] = None,
     same_setting: Annotated[
-        bool, typer.Option("--same-setting", help="Mix only sounds that are heard in the same kind of place.")
-    ] = False,
+        bool | None,
+        typer.Option("--same-setting", help="Mix only sounds that occur in the same kind of place."),
+    ] = None,
     physical: Annotated[
-        bool, typer.Option("--physical", help="Add air absorption and a simulated room.")
-    ] = False,
+        bool | None, typer.Option("--physical", help="Add air absorption and a simulated room.")
+    ] = None,
     impulse_responses: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="Like --physical, with the recorded rooms in this folder or URL."),
@@ -83,7 +107,10 @@ def mix(
     ray_address: RayAddress = None,
 ) -> Summary:
     """Make mixtures with their stems, each source at the level it would have in the world."""
-    arguments: dict[str, Any] = locals() | {"num_sources": _count_or_range(num_sources)}
+    arguments: dict[str, Any] = locals() | {
+        "num_sources": None if num_sources is None else _count_or_range(num_sources),
+        "targets": None if targets is None else targets.replace(",", " ").split(),
+    }
     import solomix
 
     facts, text = mixtures_summary(solomix.mix(**arguments))
@@ -105,7 +132,7 @@ def _count_or_range(text: str) -> int | tuple[int, int]:
 
 def mixtures_summary(mixtures: "MixtureSet") -> Summary:
     count, report = mixtures.table.height, mixtures.folder / REPORT_FILE
-    total_s = count * mixtures.settings["seconds"]
+    total_s = mixtures.table["duration_s"].sum()
     return Summary(
         {"out": mixtures.folder, "report": report, "mixtures": count, "total_s": total_s},
         f"{counted(count, 'mixture')} with stems, {duration(total_s)}\nReport: {report}",

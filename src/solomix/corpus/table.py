@@ -30,4 +30,4 @@ RUN_SEGMENTS_FILE = "segments.parquet"
 MIXTURES_FILE = "mixtures.parquet"
 RUN_CLIPS = TableFormat("run clips", 1)
 RUN_SEGMENTS = TableFormat("run segments", 1)
-MIXTURES = TableFormat("mixtures", 1)
+MIXTURES = TableFormat("mixtures", 2)

@@ -16,7 +16,7 @@ from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.evaluation.benchmark import Benchmark, Case
 from solomix.messages import some_of
-from solomix.mixing.writer import MixtureSet
+from solomix.mixing.sets import MixtureSet
 from solomix.tables.user_tables import read_user_table
 
 AUDIOSEP_LIST = "esc50_eval.csv"

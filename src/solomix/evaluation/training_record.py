@@ -14,8 +14,8 @@ from solomix.corpus.splits import HAS_NO_ORIGIN
 from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.evaluation.benchmark import Benchmark
-from solomix.mixing.mixer import read_clips
-from solomix.mixing.writer import MixtureSet
+from solomix.mixing.corpus import read_clips
+from solomix.mixing.sets import MixtureSet
 from solomix.models.separator.folder import TRAINING_RECORD_FILE
 from solomix.tables.versioned import TableFormat
 

@@ -22,7 +22,7 @@ from solomix.judges.by_words import SCATTERED, profile_by_words
 from solomix.judges.sound_table import SETTING_MASKS
 from solomix.listening.items import Item, items_table, write_items
 from solomix.messages import counted, log
-from solomix.mixing.writer import MixtureSet
+from solomix.mixing.sets import MixtureSet
 
 # "and" parts two sounds only before a new subject: "a machine whines and squeals" is one.
 SUBJECT = f"an?|the|some|someone|somebody|another|wind|water|rain|thunder|music|traffic|{SCATTERED.pattern}"

@@ -52,12 +52,18 @@ def check_known(clips: pl.DataFrame, descriptions: list[str], answers: Answers, 
     known = pl.Series(descriptions, dtype=pl.String).filter(pl.Series(answers.known, dtype=pl.Boolean))
     is_described = texts.list.len() > 0
     unknown = texts.filter(is_described & ~texts.list.eval(pl.element().is_in(known.implode())).list.any())
+    if not is_described.any():
+        log.warning(
+            f"{source} has no labels or captions, so levels are random and there are no queries. For levels "
+            "by distance, name each sub-folder after its sound, or give labels in a manifest."
+        )
+        return
     examples = ", ".join(map(repr, unknown.list.first().unique(maintain_order=True).head(3)))
     labels = f"the {noun(len(unknown), 'label')} of {counted(len(unknown), 'clip')}, such as {examples}"
     # A distance takes two known sounds, however many clips one of them has.
     if 2 * len(unknown) >= is_described.sum() or (len(unknown) and len(known) < 2):
         raise SolomixError(
-            f"{source}: the judge cannot tell a sound's distance from {labels if examples else 'no label'}. "
+            f"{source}: the judge cannot tell a sound's distance from {labels}. "
             "Name each sub-folder after its sound, give labels or captions in a manifest, give your own "
             "table with --judge, or use --strategy random."
         )

@@ -10,13 +10,14 @@ from solomix.engine.choose import open_engine
 from solomix.io.folders import exclusive
 from solomix.mixing.mixer import Mixer
 from solomix.mixing.report import write_mixtures_report
-from solomix.mixing.writer import MixtureSet, write_mixtures
+from solomix.mixing.sets import MixtureSet
+from solomix.mixing.writer import write_mixtures
 
 
 def mix(
     sources: Sources,
     out: str | Path,
-    count: int | None,
+    count: int | None = None,
     *,
     workers: int | None = None,
     engine: str = "local",
@@ -26,7 +27,7 @@ def mix(
     """Write the first `count` mixtures of `Mixer(sources, **options)`, their stems, their table and a report.
 
     Mixtures that `out` already holds are not made again, so a set resumes and can grow.
-    A `count` of None makes as many as there are base clips.
+    A `count` of None makes as many as there are base clips, or `recipes`.
     `engine` is "local" or "ray". A `ray_address` joins that cluster.
     """
     sources = as_sources(sources)

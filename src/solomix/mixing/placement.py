@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from solomix.corpus.bank import FULL_SCALE, Bank
-from solomix.mixing.pool import Uniform
+from solomix.mixing.pool import Rng
 
 QUICK_TRIES = 8
 WANTED_OVERLAP_BLOCKS = 10
-# A stretch counts only if it comes within 20 dB of the clip's peak. Otherwise a faint tail would be blown up.
+# A stretch counts only if it comes within 20 dB of the clip's peak. Or a faint tail would be amplified.
 MIN_PEAK = FULL_SCALE / 10
 
 
@@ -21,10 +21,10 @@ class Place(NamedTuple):
     onset: int
 
 
-def place(bank: Bank, row: int, window: int, base: Place | None, uniform: Uniform) -> Place:
+def place(bank: Bank, row: int, window: int, base: Place | None, rng: Rng) -> Place:
     first, count = bank.first_blocks[row], bank.num_blocks[row]
     for _ in range(QUICK_TRIES):
-        shift = int(uniform() * (abs(count - window) + 1))
+        shift = int(rng() * (abs(count - window) + 1))
         if count <= window:
             spot = Place(first, count, shift)
         else:
@@ -35,8 +35,8 @@ def place(bank: Bank, row: int, window: int, base: Place | None, uniform: Unifor
         if base is None or _overlaps(bank.active, base, spot):
             return spot
     # Sparse sounds seldom meet by chance, so put a loud moment of each at the same time.
-    at = base.onset + _loud_block(bank, base.first, base.size, uniform) if base else int(uniform() * window)
-    onset = at - _loud_block(bank, first, count, uniform)
+    at = base.onset + loud_block(bank, base.first, base.size, rng) if base else int(rng() * window)
+    onset = at - loud_block(bank, first, count, rng)
     if base is None:
         onset = min(0, max(onset, window - count))
     lost = max(0, -onset)
@@ -53,7 +53,7 @@ def _overlaps(active: np.ndarray, one: Place, other: Place) -> bool:
     return bool(shared >= min(WANTED_OVERLAP_BLOCKS, (one.size + 1) // 2, (other.size + 1) // 2))
 
 
-def _loud_block(bank: Bank, first: int, count: int, uniform: Uniform) -> int:
+def loud_block(bank: Bank, first: int, count: int, rng: Rng) -> int:
     powers = bank.powers[first : first + count]
     loud = np.flatnonzero(powers >= powers.item(powers.argmax()) / 10)
-    return loud.item(int(uniform() * len(loud)))
+    return loud.item(int(rng() * len(loud)))

@@ -1,109 +1,83 @@
 """The one place where sounds are mixed."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from solomix.audio import levels
-from solomix.audio.loudness import loudness_lufs
+from solomix.audio import levels, loudness
 from solomix.corpus.bank import Bank
 from solomix.errors import SolomixError
+from solomix.mixing.events import events_of
+from solomix.mixing.excerpts import Excerpt, excerpt_of, received
+from solomix.mixing.mixture import Mixture
 from solomix.mixing.recipe import Recipe, Stem
+from solomix.mixing.transform import TransformFunction
 
 CEILING = 0.99
 LOUDNESS_ROUNDS = 8
+ECHOES_UNTIL_S = {"dry": 0.0, "early": 0.05}
 
 
-class Mixture(NamedTuple):
-    mixture: np.ndarray  # (samples,) float32: the sum of the stems
-    stems: np.ndarray  # (sources, samples) float32, the base first
-    gains: tuple[float, ...]  # what each clip was multiplied by, after its effects
-    recipe: Recipe
-
-    @property
-    def captions(self) -> list[str | None]:
-        return [stem.caption for stem in self.recipe.stems]
-
-    @property
-    def level_db(self) -> list[float]:
-        return [stem.level_db for stem in self.recipe.stems]
-
-    @property
-    def query(self) -> str | None:
-        return self.recipe.query
-
-    @property
-    def target(self) -> np.ndarray:
-        """What a separator should return for `query`: the base, or silence if that sound is absent."""
-        return np.zeros_like(self.mixture) if self.recipe.query_is_absent else self.stems[0]
-
-    @property
-    def activity_s(self) -> list[np.ndarray]:
-        """For each stem, (stretches, 2): when it starts and stops sounding."""
-        rate_hz, size = self.recipe.rate_hz, levels.block_samples(self.recipe.rate_hz)
-        active = [levels.active_blocks(levels.block_powers(stem, size)) for stem in self.stems]
-        return [np.minimum(levels.runs(flags) * size, len(self.mixture)) / rate_hz for flags in active]
+def audio_shape(recipe: Recipe) -> tuple[int, ...]:
+    """Of the mixture, and of each stem. Mono has no axis for its channel."""
+    channels = recipe.layout.num_channels
+    return (recipe.num_samples,) if channels == 1 else (channels, recipe.num_samples)
 
 
-def render(recipe: Recipe, bank: Bank, out: tuple[np.ndarray, np.ndarray] | None = None) -> Mixture:
-    """Make a recipe's audio, in new arrays or in `out`: the mixture's and the stems'."""
+def render(
+    recipe: Recipe,
+    bank: Bank,
+    out: Sequence[np.ndarray] | None = None,
+    transform: TransformFunction | None = None,
+) -> Mixture:
+    """Make a recipe's audio, in new arrays or in `out`: the mixture's, the stems', and each target's."""
     if recipe.rate_hz != bank.rate_hz:
         raise SolomixError(f"This recipe is for {recipe.rate_hz} Hz. Open the source at that rate.")
-    excerpts = [_excerpt(stem, recipe.num_samples, bank) for stem in recipe.stems]
-    powers = [_power(excerpt[1], stem, recipe) for stem, excerpt in zip(recipe.stems, excerpts, strict=True)]
-    gains = _gains(powers, excerpts, recipe, bank.block_samples)
-    # Loudness ignores whatever is under -70 LUFS, so it depends on the gain that it sets.
-    for _ in range(LOUDNESS_ROUNDS if recipe.measure == "lufs" else 0):
-        trials = zip(recipe.stems, excerpts, gains, powers, strict=True)
-        powers = [_loudness(stem, excerpt[0], gain, recipe) or power for stem, excerpt, gain, power in trials]
-        tried, gains = gains, _gains(powers, excerpts, recipe, bank.block_samples)
-        if np.allclose(tried, gains, rtol=1e-3, atol=0):
-            break
+    if not (count := len(recipe.stems)):
+        raise SolomixError("This recipe has no stems. Give it at least one.")
+    excerpts = [excerpt_of(number, recipe, bank, transform) for number in range(count)]
+    gains = _balanced_gains(excerpts, recipe, bank.block_samples)
 
     if out is None:
-        rows = np.empty((len(gains) + 1, recipe.num_samples), np.float32)
-        out = rows[0], rows[1:]
-    mixture, stems = out
-    for row, stem, excerpt, gain in zip(stems, recipe.stems, excerpts, gains, strict=True):
-        _place(row, excerpt[0], stem.onset_sample, gain)
-    if len(gains) == 1:
-        mixture[:] = stems[0]
-    else:
-        np.add(stems[0], stems[1], out=mixture)
-        for index in range(2, len(gains)):
-            mixture += stems[index]
-    from_clips = tuple([gain / excerpt[3] for gain, excerpt in zip(gains, excerpts, strict=True)])
-    return Mixture(mixture, stems, from_clips, recipe)
+        rows = np.empty((1 + count * (1 + len(recipe.targets)), *audio_shape(recipe)), np.float32)
+        out = rows[0], *[rows[first : first + count] for first in range(1, len(rows), count)]
+    mixture, stems = out[0], out[1]
+    for row, excerpt, gain in zip(stems, excerpts, gains, strict=True):
+        _place(row, excerpt.audio, excerpt.onset, gain)
+    mixture[:] = stems[0]
+    for number in range(1, count):
+        span = ..., slice(onset := excerpts[number].onset, onset + excerpts[number].audio.shape[-1])
+        mixture[span] += stems[number][span]
+    targets = {}
+    for name, target in zip(recipe.targets, out[2:], strict=True):
+        targets[name] = target
+        for number, excerpt in enumerate(excerpts):
+            _place(
+                target[number], *received(excerpt.source, number, recipe, ECHOES_UNTIL_S[name]), gains[number]
+            )
+    from_clips = tuple([gain / excerpt.scale for gain, excerpt in zip(gains, excerpts, strict=True)])
+    find_events = partial(events_of, recipe, [excerpt.source for excerpt in excerpts])
+    return Mixture(mixture, stems, from_clips, recipe, find_events, **targets)
 
 
-# Samples in the bank's units, the power and the peak of each block they touch, and the size of that unit.
-Excerpt = tuple[np.ndarray, np.ndarray, np.ndarray, float]
-
-
-def _excerpt(stem: Stem, window_samples: int, bank: Bank) -> Excerpt:
-    size, row = bank.block_samples, bank.rows.get(stem.clip_id)
-    if row is None:
-        raise SolomixError(
-            f"The recipe uses the clip {stem.clip_id}, which this source lacks. Open its own source."
-        )
-    start, room = stem.start_sample - bank.lead_samples[row], window_samples - stem.onset_sample
-    if start < 0 or start + stem.num_samples > bank.num_blocks[row] * size or not 0 < room <= window_samples:
-        raise SolomixError(f"The recipe does not fit the clip {stem.clip_id}. Restore the clip as it was.")
-    start += bank.first_blocks[row] * size
-    audio = bank.samples[start : start + stem.num_samples]
-    if stem.effects or len(audio) > room or start % size or len(audio) % size or stem.onset_sample % size:
-        audio = audio.astype(np.float32)
-        for effect in stem.effects:
-            audio = effect.apply(audio, bank.rate_hz)
-        audio = audio[:room]
-        blocks = levels.as_blocks(
-            np.concatenate([np.zeros(stem.onset_sample % size, np.float32), audio]), size
-        )
-        return audio, levels.block_powers(blocks.ravel(), size), np.abs(blocks).max(axis=1), bank.scales[row]
-    # On the bank's own grid, levels need no pass over the samples.
-    first, last = start // size, (start + len(audio)) // size
-    return audio, bank.powers[first:last], bank.peaks[first:last], bank.scales[row]
+def _balanced_gains(excerpts: list[Excerpt], recipe: Recipe, size: int) -> list[float]:
+    powers = [
+        _power(excerpt.powers, stem, recipe) for stem, excerpt in zip(recipe.stems, excerpts, strict=True)
+    ]
+    gains = _gains(powers, excerpts, recipe, size)
+    if recipe.measure != "lufs":
+        return gains
+    # Loudness ignores whatever is under -70 LUFS, so it depends on the gain that it sets.
+    meters = [_loudness_meter(excerpt, recipe) for excerpt in excerpts]
+    for _ in range(LOUDNESS_ROUNDS):
+        trials = zip(meters, gains, powers, strict=True)
+        powers = [10 ** (meter(gain) / 10) / gain**2 or power for meter, gain, power in trials]
+        tried, gains = gains, _gains(powers, excerpts, recipe, size)
+        if all(abs(old - new) <= 1e-3 * new for old, new in zip(tried, gains, strict=True)):
+            break
+    return gains
 
 
 def _power(powers: np.ndarray, stem: Stem, recipe: Recipe) -> float:
@@ -116,34 +90,44 @@ def _power(powers: np.ndarray, stem: Stem, recipe: Recipe) -> float:
     return power
 
 
-def _loudness(stem: Stem, audio: np.ndarray, gain: float, recipe: Recipe) -> float:
-    """As a power before the gain. 0 if all of the stem is under the gate."""
-    placed = np.empty(recipe.num_samples, np.float32)
-    _place(placed, audio, stem.onset_sample, gain)
-    return 10 ** (loudness_lufs(placed, recipe.rate_hz) / 10) / gain**2
+def _loudness_meter(excerpt: Excerpt, recipe: Recipe) -> Callable[[float], float]:
+    """From a gain to the stem's loudness in LUFS.
+
+    Filtering the excerpt once is several times quicker than filtering the whole stem at each gain. The two
+    differ by rounding, so the default scene keeps to the second, and its stored sets stay exact.
+    """
+    if recipe.meter_once:
+        powers = loudness.placed_powers(excerpt.audio, excerpt.onset, recipe.num_samples, recipe.rate_hz)
+        return lambda gain: loudness.gated_lufs(powers * gain**2)
+
+    def meter(gain: float) -> float:
+        _place(stem := np.empty(audio_shape(recipe), np.float32), excerpt.audio, excerpt.onset, gain)
+        return loudness.loudness_lufs(stem, recipe.rate_hz)
+
+    return meter
 
 
 def _gains(powers: list[float], excerpts: list[Excerpt], recipe: Recipe, size: int) -> list[float]:
     gains, worst_peak = [], 0.0
-    for stem, power, (_, _, peaks, _) in zip(recipe.stems, powers, excerpts, strict=True):
+    for stem, power, excerpt in zip(recipe.stems, powers, excerpts, strict=True):
         gains.append(10 ** ((recipe.base_dbfs + stem.level_db) / 20) / math.sqrt(power))
-        worst_peak += gains[-1] * peaks.item(peaks.argmax())
+        worst_peak += gains[-1] * excerpt.peaks.item(excerpt.peaks.argmax())
     if worst_peak <= CEILING:
         return gains
     # Turn every stem down by the same amount, until their peaks in no block add up past the ceiling.
     total = np.zeros(-(-recipe.num_samples // size), np.float32)
-    for stem, (_, _, peaks, _), gain in zip(recipe.stems, excerpts, gains, strict=True):
-        first = stem.onset_sample // size
-        total[first : first + len(peaks)] += peaks * gain
+    for excerpt, gain in zip(excerpts, gains, strict=True):
+        first = excerpt.onset // size
+        total[first : first + len(excerpt.peaks)] += excerpt.peaks * gain
     headroom = min(1.0, CEILING / total.item(total.argmax()))
     return [gain * headroom for gain in gains]
 
 
 def _place(row: np.ndarray, audio: np.ndarray, onset: int, gain: float) -> None:
-    end = onset + len(audio)
+    end = onset + audio.shape[-1]
     as_bytes = row.view(np.uint8)  # bytes are cleared by memset, which is faster than filling floats
-    as_bytes[: 4 * onset] = 0
-    as_bytes[4 * end :] = 0
-    sounding = row[onset:end]
+    as_bytes[..., : 4 * onset] = 0
+    as_bytes[..., 4 * end :] = 0
+    sounding = row[..., onset:end]
     sounding[:] = audio
     sounding *= gain

@@ -8,7 +8,7 @@ import polars as pl
 from solomix.audio import levels
 from solomix.audio.decode import read_audio
 from solomix.io.folders import REPORT_FILE
-from solomix.mixing.writer import MixtureSet
+from solomix.mixing.sets import MixtureSet
 from solomix.pages.players import EXAMPLE_S, Player, busiest_stretch, listening_gain
 from solomix.pages.shell import plot_line, stretch_text, write_page
 

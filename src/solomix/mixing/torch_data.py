@@ -1,56 +1,67 @@
 """A mixer as a PyTorch dataset, and a loader that is several times faster than the stock one."""
 
 import itertools
+import json
 import operator
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from solomix.errors import SolomixError, needs_extra
 from solomix.mixing.mixer import Mixer
-from solomix.mixing.recipe import Recipe
-from solomix.mixing.render import render
 
 with needs_extra("torch", "A PyTorch dataset or loader"):
     import torch
 
+    from solomix.mixing.batches import Batcher, OverRows
+
 SPARE_BUFFERS = 8
 BATCHES_AHEAD = 2
-
-# Calls a function on a batch's rows, in one part or several.
-OverRows = Callable[[Callable[[range], None], range], object]
 
 
 class MixtureDataset(torch.utils.data.Dataset[dict[str, Any]]):
     """Items that the stock DataLoader can collate. Call `set_epoch` before each epoch."""
 
-    def __init__(self, mixer: Mixer) -> None:
-        self.mixer = mixer
+    def __init__(self, mixer: Mixer, *, frozen: bool = False, frame_s: float | None = None) -> None:
+        self.mixer, self._batcher = mixer, Batcher(mixer, frame_s, is_padded=True)
+        self._frozen_epoch = mixer.epoch if frozen else None
         if not isinstance(mixer.epoch_cell, torch.Tensor):  # so that persistent workers see the epoch change
             mixer.epoch_cell = torch.tensor([mixer.epoch]).share_memory_()
 
     def set_epoch(self, epoch: int) -> None:
-        self.mixer.set_epoch(epoch)
+        if self._frozen_epoch is None:
+            self.mixer.set_epoch(epoch)
 
     def __len__(self) -> int:
         return len(self.mixer)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         index = range(len(self))[index]
-        audio = np.empty(_shape(self.mixer, 1), np.float32)
-        batch = _batch(self.mixer, self.mixer.epoch, range(index, index + 1), audio, operator.call)
-        return {name: values[0] for name, values in batch.items()} | {"recipe": batch["recipe"][0].to_json()}
+        epoch = self.mixer.epoch if self._frozen_epoch is None else self._frozen_epoch
+        batch = self._batcher.batch(
+            epoch, range(index, index + 1), partial(np.empty, dtype="f4"), operator.call
+        )
+        item = {name: values[0] for name, values in batch.items()}
+        # Lists of differing lengths cannot be collated, so they travel as JSON.
+        events = json.dumps([event._asdict() for event in item["events"]])
+        return item | {
+            "recipe": item["recipe"].to_json(),
+            "events": events,
+            "labels": json.dumps(item["labels"]),
+        }
 
 
 class MixtureLoader:
-    """Batches of fresh mixtures. Each pass over the loader is a new epoch.
+    """Batches of fresh mixtures. Each pass is a new epoch, unless the loader is `frozen` for validation.
 
     Worker threads render straight into the batch, so nothing is copied between processes. Under
     `torch.distributed`, each rank takes every `world_size`-th batch, and all get the same number.
+    With `frame_s`, a batch has frame targets for `mixer.classes`.
     """
 
     def __init__(
@@ -60,13 +71,19 @@ class MixtureLoader:
         workers: int = 2,
         rank: int | None = None,
         world_size: int | None = None,
+        *,
+        frozen: bool = False,
+        frame_s: float | None = None,
     ) -> None:
         is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         self.rank = rank if rank is not None else torch.distributed.get_rank() if is_distributed else 0
         self.world_size = world_size or (torch.distributed.get_world_size() if is_distributed else 1)
         if batch_size < 1 or workers < 0 or not 0 <= self.rank < self.world_size:
             raise SolomixError("A loader needs batch_size >= 1, workers >= 0 and 0 <= rank < world_size.")
-        self.mixer, self.batch_size, self.workers = mixer, batch_size, workers
+        # A transform borrows the global random generators, so it must not run beside the caller's code.
+        self.mixer, self.batch_size, self.workers = mixer, batch_size, 0 if mixer.transform else workers
+        self.frozen, self._frozen_epoch = frozen, mixer.epoch
+        self._batcher = Batcher(mixer, frame_s, is_padded=False)
         self._next = {"epoch": mixer.epoch, "index": 0}
         self._mixers_epoch = mixer.epoch
         self._is_midway = False
@@ -123,48 +140,18 @@ class MixtureLoader:
                 yield ahead.popleft().result()
 
     def _make(self, epoch: int, start: int, over_rows: OverRows) -> dict[str, Any]:
-        try:
-            buffer = self._spare.pop()
-        except IndexError:
-            buffer = np.empty(_shape(self.mixer, self.batch_size), np.float32)
-        # New memory costs more than mixing, so it is reused, but only once every tensor on it is gone.
-        lease = buffer.view()
-        weakref.finalize(lease, self._spare.append, buffer)
         first = start + self.rank * self.batch_size
-        return _batch(self.mixer, epoch, range(first, first + self.batch_size), lease, over_rows)
+        indexes = range(first, first + self.batch_size)
+        return self._batcher.batch(
+            self._frozen_epoch if self.frozen else epoch, indexes, self._lease, over_rows
+        )
 
-
-def _shape(mixer: Mixer, count: int) -> tuple[int, int]:
-    """Rows for the mixtures, their stems, and their targets if those can differ from the base."""
-    return count * (1 + mixer.max_stems + bool(mixer.options.absent_share)), mixer.options.num_samples
-
-
-def _batch(
-    mixer: Mixer, epoch: int, indexes: range, audio: np.ndarray, over_rows: OverRows
-) -> dict[str, Any]:
-    count, most = len(indexes), mixer.max_stems
-    recipes: list[Recipe] = [mixer.recipe(index, epoch) for index in indexes]
-    level_db = np.full((count, most), np.nan, np.float32)
-
-    def fill(rows: range) -> None:
-        for row in rows:
-            stems, used = audio[count + row * most :][:most], len(recipes[row].stems)
-            made = render(recipes[row], mixer.bank, (audio[row], stems[:used]))
-            stems[used:] = 0
-            level_db[row, :used] = made.level_db
-            if mixer.options.absent_share:
-                audio[row - count] = made.target
-
-    over_rows(fill, range(count))
-    mixtures, all_stems, targets = torch.from_numpy(audio).tensor_split([count, count * (1 + most)])
-    all_stems = all_stems.unflatten(0, (count, most))
-    return {
-        "mixture": mixtures,
-        "stems": all_stems,
-        "target": targets if len(targets) else all_stems[:, 0],
-        "query": [recipe.query or "" for recipe in recipes],
-        "num_stems": torch.tensor([len(recipe.stems) for recipe in recipes]),
-        "level_db": torch.from_numpy(level_db),
-        "index": torch.tensor(indexes),
-        "recipe": recipes,
-    }
+    def _lease(self, size: int) -> np.ndarray:
+        """New memory costs more than mixing, so it is reused, but only once every tensor on it is gone."""
+        buffer = self._spare.pop() if self._spare else np.empty(0, np.float32)
+        if len(buffer) < size:
+            buffer = np.empty(size, np.float32)
+        # NumPy makes each view refer to the array that owns the memory, unless it came by way of a buffer.
+        lease = np.asarray(memoryview(buffer)[:size])
+        weakref.finalize(lease, self._spare.append, buffer)
+        return lease

@@ -4,88 +4,53 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from solomix.audio.encode import write_wav
+from solomix.audio.space.position import Position
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.engine.choose import Engine
 from solomix.engine.local import MAX_BATCHES, in_batches
 from solomix.errors import SolomixError
 from solomix.io.atomic import draft_beside, published_together, remove_drafts
-from solomix.io.folders import full_path
 from solomix.io.locations import full_location
-from solomix.messages import counted
 from solomix.mixing.mixer import Mixer
-from solomix.mixing.render import render
+from solomix.mixing.mixture import STEM_FILES
+from solomix.mixing.recipe import Recipe
+from solomix.mixing.scenes.spec import Scene
+from solomix.mixing.sets import POSITION_COLUMNS, PROVENANCE, MixtureSet, mixture_schema, upgraded
 from solomix.tables.resumable import ResumableTable
 
-# Columns of the clip table that each mixture repeats for its stems, so that a set stands on its own.
-PROVENANCE = {
-    "clip_id": "clip_ids",
-    "label": "labels",
-    "recording": "recordings",
-    "licence": "licences",
-    "credit": "credits",
-}
 MIXTURES_PER_BATCH = 64
-TEXTS = pl.List(pl.String)
-MIXTURE_SCHEMA = pl.Schema(
-    {
-        "index": pl.Int64(),
-        "mixture": pl.String(),
-        "stems": TEXTS,
-        "level_db": pl.List(pl.Float64),
-        "captions": TEXTS,
-        "distances": TEXTS,
-        "activity_s": pl.List(pl.List(pl.List(pl.Float64))),
-        "query": pl.String(),
-        "query_is_absent": pl.Boolean(),
-        "gains": pl.List(pl.Float64),
-        "recipe": pl.String(),
-    }
-    | dict.fromkeys(PROVENANCE.values(), TEXTS)
-)
-
-
-@dataclass(frozen=True, repr=False)
-class MixtureSet:
-    folder: Path
-    table: pl.DataFrame
-    settings: dict[str, Any]
-
-    @classmethod
-    def open(cls, folder: str | Path) -> "MixtureSet":
-        path = full_path(folder) / MIXTURES_FILE
-        return cls(path.parent, MIXTURES.read(path), MIXTURES.settings(path))
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __repr__(self) -> str:
-        return f"MixtureSet({str(self.folder)!r}, {counted(self.table.height, 'mixture')})"
+WAV_HEADER_BYTES = 58  # of a float file, as SciPy writes it
 
 
 def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
     """Write those of the mixer's mixtures that `out` lacks. The caller holds the folder's lock."""
-    store, settings = ResumableTable(out / MIXTURES_FILE, MIXTURES, MIXTURE_SCHEMA), _settings(mixer)
+    has_positions = mixer.stage.has_positions or mixer.layout.num_channels > 1
+    schema = mixture_schema(has_positions, mixer.options.targets)
+    store, settings = ResumableTable(out / MIXTURES_FILE, MIXTURES, schema), _settings(mixer)
     if store.path.exists():
-        _check_same(store.read(), MIXTURES.settings(store.path), settings, mixer, out)
+        _check_settings(MIXTURES.settings(store.path), settings, out)
     elif (out / "audio").exists():
         raise SolomixError(f"{out / 'audio'} exists and is not from this command. Choose another --out.")
     else:  # from now on the folder is known as ours, and says how it is being made
-        store.replace(pl.DataFrame(schema=MIXTURE_SCHEMA), settings)
+        store.replace(pl.DataFrame(schema=schema), settings)
 
+    done = _finished(store.read(), mixer, out)
     remove_drafts(out)
-    files = store.read().select("index", pl.concat_list("mixture", "stems")).iter_rows()
-    done = {index for index, names in files if all(_is_written(f"{out}/{name}") for name in names)}
-    pending = [index for index in range(len(mixer)) if index not in done]
-    work = partial(_write_batch, mixer=mixer, out=out, provenance=mixer.clips.select(*PROVENANCE).rows())
-    batches = in_batches(pending, max(MIXTURES_PER_BATCH, len(pending) // MAX_BATCHES))
+    # Ranges stand for the mixtures after the last that is done, so a huge count needs no memory.
+    rest = range(max(done, default=-1) + 1, len(mixer))
+    size = max(MIXTURES_PER_BATCH, len(rest) // MAX_BATCHES)
+    batches = in_batches([index for index in range(rest.start) if index not in done], MIXTURES_PER_BATCH)
+    batches += in_batches(rest, size)
+    provenance = mixer.clips.select(*PROVENANCE).rows()
+    work = partial(_write_batch, mixer=mixer, out=out, provenance=provenance, schema=schema)
     (mark := draft_beside(store.path)).touch()  # a node's own folder of the same name would not have it
     try:
         check_node = partial(_check_shared, mark=mark, bank=mixer.bank.folder)
@@ -96,14 +61,9 @@ def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
     finally:
         mark.unlink()
     remove_drafts(out)  # those of a worker that was killed
-    table = store.read().unique("index", keep="last").sort("index")
+    table = upgraded(store.read().unique("index", keep="last").sort("index"), settings)
     store.replace(table, settings)
     return MixtureSet(out, table, settings)
-
-
-def _is_written(path: str) -> bool:
-    """A power cut could leave a file of an earlier release empty, since it did not flush them."""
-    return os.path.exists(path) and os.path.getsize(path) > 0
 
 
 def _named(index: int, mixer: Mixer) -> str:
@@ -121,9 +81,13 @@ def _check_shared(_: Sequence[int], mark: Path, bank: Path) -> None:
 
 
 def _settings(mixer: Mixer) -> dict[str, Any]:
-    bank = mixer.bank
+    bank, scene = mixer.bank, mixer.options.model_dump()
     clips = repr([bank.clip_ids, bank.num_blocks, bank.lead_samples, bank.scales])
-    settings = mixer.options.model_dump() | {
+    settings = {key: value for key, value in scene.items() if key not in ("name", "background")} | {
+        "scene": mixer.options.name,
+        "scene_background": scene["background"],
+        "layout": mixer.layout.name,
+        "num_channels": mixer.layout.num_channels,
         "sources": [full_location(source) for source in mixer.sources],
         "background": [full_location(source) for source in mixer.background],
         "split": mixer.split,
@@ -133,52 +97,93 @@ def _settings(mixer: Mixer) -> dict[str, Any]:
     return json.loads(json.dumps(settings))
 
 
-def _check_same(
-    done: pl.DataFrame, old: dict[str, Any], new: dict[str, Any], mixer: Mixer, out: Path
-) -> None:
-    """A set is only ever extended, never blended with another or cut short."""
-    changed = [name for name in new if name not in ("sources", "background") and new[name] != old.get(name)]
+def _check_settings(old: dict[str, Any], new: dict[str, Any], out: Path) -> None:
+    """A set is only ever extended, never blended with another."""
+    old = json.loads(Scene.of().model_dump_json()) | {"layout": "mono", "num_channels": 1} | old
+    # Sources may move, and a scene may be renamed. The recipes show whether they give the same mixtures.
+    free = ("sources", "background", "scene", "channels")
+    if changed := [name for name in new if name not in free and new[name] != old.get(name)]:
+        raise _other_settings(out, ", ".join(changed))
+
+
+def _finished(rows: pl.DataFrame, mixer: Mixer, out: Path) -> set[int]:
+    """The mixtures whose files are all whole. Refuses rows that this mixer would not make."""
     # After a kill, rows may be repeated or have gaps, so their number says nothing.
-    if not changed and (count := max(done["index"], default=-1) + 1) > len(mixer):
+    if (count := max(rows["index"], default=-1) + 1) > len(mixer):
         raise SolomixError(f"{out} already holds {count:,} mixtures. Raise --count, or choose another --out.")
-    if not changed and any(
-        mixer.recipe(index).to_json() != recipe
-        for index, recipe in done.select("index", "recipe").iter_rows()
-    ):
-        changed = ["labels or judge's answers"]
-    if changed:
-        raise SolomixError(
-            f"{out} holds mixtures made with other settings ({', '.join(changed)}). "
-            "Choose another --out, or delete it."
-        )
+    files = pl.concat_list("mixture", *(column for column in STEM_FILES if column in rows.columns))
+    done = set()
+    for index, stored, names in rows.select("index", "recipe", files).iter_rows():
+        recipe = mixer.recipe(index)
+        if not _is_same(recipe, stored):
+            raise _other_settings(out, "clips, labels, sampler or judge's answers")
+        whole_bytes = WAV_HEADER_BYTES + 4 * recipe.layout.num_channels * recipe.num_samples
+        if all(_size_bytes(f"{out}/{name}") >= whole_bytes for name in names):
+            done.add(index)
+    return done
 
 
-@published_together()
+def _is_same(recipe: Recipe, stored: str) -> bool:
+    text = recipe.to_json()
+    return text == stored or _holds(json.loads(text), json.loads(stored))
+
+
+def _holds(new: Any, old: Any) -> bool:
+    """Whether `new` says all that `old` does, which may lack the keys of a later version."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        # The fingerprint of a file changes when it is uploaded. The set's own `clips` covers the audio.
+        is_remote = "|r" in f"{new.get('fingerprint')}{old.get('fingerprint')}"
+        skipped = ("version", "fingerprint") if is_remote else ("version",)
+        return all(_holds(new.get(key), value) for key, value in old.items() if key not in skipped)
+    if isinstance(new, list) and isinstance(old, list):
+        return len(new) == len(old) and all(map(_holds, new, old))
+    return new == old
+
+
+def _other_settings(out: Path, changed: str) -> SolomixError:
+    return SolomixError(
+        f"{out} holds mixtures made with other settings ({changed}). Choose another --out, or delete it."
+    )
+
+
+def _size_bytes(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
 def _write_batch(
-    indexes: Sequence[int], mixer: Mixer, out: Path, provenance: list[tuple[Any, ...]]
+    indexes: Sequence[int], mixer: Mixer, out: Path, provenance: list[tuple[Any, ...]], schema: pl.Schema
 ) -> pl.DataFrame:
-    rows = []
-    for index in indexes:
-        made = render(recipe := mixer.recipe(index), mixer.bank)
-        name = f"audio/{index // 1000:03d}/{index:06d}"
-        files = [f"{name}.wav", *(f"{name}-stem{number}.wav" for number in range(len(made.stems)))]
-        for file, audio in zip(files, (made.mixture, *made.stems), strict=True):
-            write_wav(out / file, audio, recipe.rate_hz)
-        origins = zip(*(provenance[mixer.bank.rows[stem.clip_id]] for stem in recipe.stems), strict=True)
-        rows.append(
-            {
-                "index": index,
-                "mixture": files[0],
-                "stems": files[1:],
-                "level_db": made.level_db,
-                "captions": made.captions,
-                "distances": [stem.distance for stem in recipe.stems],
-                "activity_s": [times.tolist() for times in made.activity_s],
-                "query": recipe.query,
-                "query_is_absent": recipe.query_is_absent,
-                "gains": list(made.gains),
-                "recipe": recipe.to_json(),
-            }
-            | dict(zip(PROVENANCE.values(), map(list, origins), strict=True))
-        )
-    return pl.from_dicts(rows, MIXTURE_SCHEMA)
+    parts = []
+    for some in in_batches(indexes, MIXTURES_PER_BATCH):
+        with published_together():
+            parts.append(pl.from_dicts([_write(index, mixer, out, provenance) for index in some], schema))
+    return pl.concat(parts)
+
+
+def _write(index: int, mixer: Mixer, out: Path, provenance: list[tuple[Any, ...]]) -> dict[str, Any]:
+    """Returns the mixture's row, with columns that a set may leave out."""
+    made = mixer[index]
+    recipe, files = made.recipe, made.files(f"audio/{index // 1000:03d}/{index:06d}")
+    for each in files.values():
+        for name, audio in each.items():
+            write_wav(out / name, audio, recipe.rate_hz)
+    origins = zip(*(provenance[mixer.bank.rows[stem.clip_id]] for stem in recipe.stems), strict=True)
+    positions = zip(*(at or [None] * len(Position._fields) for at in made.positions), strict=True)
+    return {
+        **{column: list(names) for column, names in files.items()},
+        **dict(zip(PROVENANCE.values(), map(list, origins), strict=True)),
+        **dict(zip(POSITION_COLUMNS, map(list, positions), strict=True)),
+        "index": index,
+        "mixture": next(iter(files["mixture"])),
+        "level_db": [float(level_db) for level_db in made.level_db],
+        "captions": made.captions,
+        "distances": [stem.distance for stem in recipe.stems],
+        "activity_s": list(map(np.ndarray.tolist, made.activity_s)),
+        "query": recipe.query,
+        "query_is_absent": recipe.query_is_absent,
+        "gains": list(made.gains),
+        "recipe": recipe.to_json(),
+        "events": [event._asdict() for event in made.events],
+        "duration_s": made.duration_s,
+        "onset_s": [stem.onset_sample / recipe.rate_hz for stem in recipe.stems],
+    }

@@ -11,7 +11,7 @@ from solomix.corpus.fingerprints import file_fingerprints, size_in
 from solomix.corpus.splits import assign_splits
 from solomix.errors import SolomixError
 from solomix.messages import counted
-from solomix.mixing.mixer import read_clips
+from solomix.mixing.corpus import read_clips
 from solomix.mixing.pool import descriptions_of
 from solomix.separation.config import SeparatorConfig
 from solomix.training.sources import training_part
