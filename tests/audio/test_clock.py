@@ -168,9 +168,11 @@ def test_what_follows_a_wav_files_samples_is_not_sound(tmp_path, trailer):
     assert len(read_audio(path, RATE)) == RATE
 
 
-@pytest.mark.parametrize("name", ["a.opus", "a.ogg"])
+@pytest.mark.parametrize("name", ["a.opus", "a.ogg", "a.wav", "a.flac", "a.mp3", "a.m4a"])
 def test_a_cut_off_file_gives_what_is_there_and_says_so(tmp_path, source, name, caplog):
-    content = (path := ffmpeg("-i", source, tmp_path / name)).read_bytes()
+    content = (path := ffmpeg("-i", source, "-movflags", "faststart", tmp_path / name)).read_bytes()
+    read_audio(path, RATE)
+    assert not caplog.text
     path.write_bytes(content[: len(content) // 2])
     assert len(read_audio(path, RATE)) / RATE == pytest.approx(SECONDS / 2, abs=1.6)
     assert f"{name} is cut off" in caplog.text

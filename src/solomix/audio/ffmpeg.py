@@ -65,6 +65,7 @@ class Track:
         self.options = {"protocol_whitelist": ""} | ({"ignore_length": "1"} if ignores_length else {})
         self.checkpoints: list[Checkpoint] = []
         self.first_packets: list[Any] = []
+        self.claimed_s = 0.0  # the duration in its header
         # An MP3 has no index. FFmpeg builds one by reading up to where it seeks, and this keeps it.
         self.idle: list[Opened] = []
 
@@ -128,6 +129,9 @@ class Track:
         self.has_exact_timestamps = is_exact and self.codec != "vorbis"
         self.rounding_s = min(1.5 * float(stream.time_base), 0.0015) + 1 / rate_hz
         self.grid_start_s, self.frame_s = lead_s + head[0].duration_s, head[-1].duration_s
+        # For other files, and for an MP3 without LAME's header, FFmpeg's duration may be a guess.
+        if self.format in ("flac", "mov") or (self.format == "mp3" and stream.start_time):
+            self.claimed_s = float((stream.duration or 0) * stream.time_base)
         self.first_packets = packets
         self.checkpoints = [Checkpoint(lead_s, first_s, None, first_s - lead_s)]
 
@@ -195,10 +199,8 @@ class Track:
         return _intact_frames(opened.container, decoder, WARM_UP_S, [])
 
     def _open(self, view: ByteRange) -> Opened:
-        # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless told otherwise.
-        tags: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
         view = ByteRange(view.file, view.start, view.start + view.size)
-        container = av.open(view, "r", container_options=dict(self.options), **tags)
+        container = av.open(view, "r", container_options=dict(self.options))
         if not container.streams.audio:
             container.close()
             raise ValueError("has no audio track")

@@ -15,6 +15,7 @@ import soundfile
 HEAD_BYTES = 4096
 SCAN_BYTES = 1 << 20
 MAX_JUNK_BYTES = 256  # up to this much after the audio is padding, not more audio
+UNKNOWN_WAV_BYTES = 0x7FFF0000  # a recorder that cannot go back to fill in the size writes this or more
 FILE_START = re.compile(rb"(RIF[FX]|RF64)....WAVE|FORM....AIF|riff\x2e\x91|\.snd\0|caff\0|fLaC|OggS", re.S)
 PCM_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4}
 PCM_BYTES |= {"FLOAT": 4, "DOUBLE": 8}
@@ -121,7 +122,8 @@ def _ogg_part(file: BinaryIO, start: int, size: int, head: bytes) -> Part:
         page = read_at(file, position, OGG_PAGE.size + 255).ljust(OGG_PAGE.size, b"\0")
         signature, flags, granule, _, num_segments = OGG_PAGE.unpack_from(page)
         if signature != b"OggS":  # a tag, or the next link began in the middle of a page
-            previous = position = _find(file, b"OggS\0", previous + 1, size)
+            found = _find(file, b"OggS\0", previous + 1, size)
+            is_cut_off, previous, position = found < position, found, found
             continue
         if flags & OGG_FIRST_PAGE and is_past_headers:
             break
@@ -170,10 +172,8 @@ def _matroska_end(file: BinaryIO, start: int, size: int, head: bytes) -> int:
 
 def _pcm_part(file: BinaryIO, start: int, size: int, head: bytes) -> Part:
     """WAV, AIFF and their like. After the samples come chunks, another file, or more samples."""
-    if head.startswith(b"RIFF") and (data := head.find(b"data")) >= 0:
-        claimed = int.from_bytes(head[data + 4 : data + 8], "little")
-        if start + data + 8 + claimed == size:  # nearly every WAV file, without opening it twice
-            return Part(start, size)
+    if (data_end := _wav_data_end(head)) and start + data_end >= size:  # nearly every WAV file
+        return Part(start, size, is_cut_off=size - start < data_end < UNKNOWN_WAV_BYTES)
     field = head[16:24] if head.startswith(b"riff") else head[4:8]  # the size of the whole file
     claimed = int.from_bytes(field, "big" if head.startswith((b"FORM", b"RIFX")) else "little")
     end = start + claimed + (0 if head.startswith(b"riff") else 8)
@@ -185,8 +185,8 @@ def _pcm_part(file: BinaryIO, start: int, size: int, head: bytes) -> Part:
             first = start + view.tell()
             if width := PCM_BYTES.get(sound.subtype):
                 end = first + sound.frames * sound.channels * width
-            elif found := re.search(r"^data : (\d+)", sound.extra_info, re.M):
-                end = head.find(b"data") + start + 8 + int(found[1])
+            elif data_end:
+                end = start + data_end
             else:
                 return Part(start, size)
     except (soundfile.SoundFileError, TypeError):
@@ -203,6 +203,18 @@ def _pcm_part(file: BinaryIO, start: int, size: int, head: bytes) -> Part:
     raw = {"samplerate": sound.samplerate, "channels": sound.channels, "subtype": sound.subtype}
     raw |= {"format": "RAW", "endian": usual if sound.endian == "FILE" else sound.endian}
     return Part(first, size, raw=raw)
+
+
+def _wav_data_end(head: bytes) -> int | None:
+    """Where a WAV file's size field says that its samples end, if that field is in `head`."""
+    position = 12
+    while head.startswith(b"RIFF") and position + 8 <= len(head):
+        name, length = struct.unpack_from("<4sI", head, position)
+        position += 8 + length
+        if name == b"data":
+            return position
+        position += length % 2
+    return None
 
 
 def _after_chunks(file: BinaryIO, position: int, size: int, kind: str) -> int:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 RATE_LIMITS_HZ = (1_000, 768_000)
 UNKNOWN_FRAMES = np.iinfo(np.int64).max
 STEP_16_BIT = np.float32(2**-15)
+CUT_OFF_S = 0.5  # a header may claim this much more than there is, for a codec's padding
 NEAR_START_S = 30.0  # for a remote file, a stretch before this is fetched with the header
 
 
@@ -103,15 +104,17 @@ class Recording:
             if duration_s is None or offset_s + duration_s > start_s - CELL_S:
                 reading = self._part_blocks(part, max(0.0, start_s - offset_s), end_s - offset_s)
                 duration_s = yield from _shifted(reading, offset_s)
-                if offset_s + duration_s >= end_s:
-                    if part.end == self.size or offset_s + duration_s >= end_s + CELL_S / 2:
-                        return offset_s + duration_s
-                elif byte not in self.known.durations_s:
-                    self.known.durations_s[byte] = duration_s
-                    if part.is_cut_off:
-                        log.warning(f"{self.path} is cut off after {offset_s + duration_s:.1f} s.")
+                if offset_s + duration_s >= end_s + CELL_S / 2:  # it may go on, so this is not its duration
+                    return offset_s + duration_s
+                if byte not in self.known.durations_s and self._is_cut_off(part, duration_s):
+                    log.warning(f"{self.path} is cut off after {offset_s + duration_s:.1f} s.")
+                self.known.durations_s[byte] = duration_s
             byte, offset_s = part.end, offset_s + duration_s
         return offset_s
+
+    def _is_cut_off(self, part: Part, duration_s: float) -> bool:
+        track = self.known.tracks.get(part.start)
+        return part.is_cut_off or (track is not None and duration_s < track.claimed_s - CUT_OFF_S)
 
     def _part_blocks(self, part: Part, start_s: float, end_s: float) -> Generator[Block, None, float]:
         """Returns the part's duration, or any time past `end_s` if it lasts longer."""
@@ -119,7 +122,8 @@ class Recording:
         if not part.needs_ffmpeg and (sound := self._sndfile(view, part)) is not None:
             with sound:
                 # libsndfile only estimates an MP3's length, and garbles it between reads.
-                if sound.format != "MP3" and sound.seekable() and sound.frames < UNKNOWN_FRAMES:
+                has_length = 0 < sound.frames < UNKNOWN_FRAMES or sound.format in ("WAV", "AIFF")
+                if sound.format != "MP3" and sound.seekable() and has_length:
                     yield from _sndfile_blocks(sound, start_s, end_s)
                     return sound.frames / sound.samplerate
         from solomix.audio.ffmpeg import Track  # importing FFmpeg takes longer than reading a WAV file
