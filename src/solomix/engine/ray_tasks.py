@@ -90,8 +90,9 @@ class RayEngine:
                     raise _explained(TimeoutError(f"no batch has finished for {STALL_S // 60} minutes."))
                 yield batch_by_task.pop(done[0]), done[0]
         finally:
-            for task in batch_by_task:
-                ray.cancel(task)
+            if ray.is_initialized():  # after the session's end, a call would start a new Ray
+                for task in batch_by_task:
+                    ray.cancel(task)
 
     def _connect(self) -> None:
         if self._session:
