@@ -62,7 +62,7 @@ def cache_entries(kinds: Collection[str] = KINDS) -> list[Entry]:
 
 def prune_cache(kinds: Collection[str] = (), unused_days: float = 0) -> tuple[list[Entry], list[Entry]]:
     """Delete the entries not used for so many days. Returns those, and the ones spared for being in use."""
-    root, removed, spared = cache_root(), [], []
+    root, removed, spared = cache_root(), list[Entry](), list[Entry]()
     for entry in cache_entries(kinds or [name for name, kind in KINDS.items() if not kind.is_costly]):
         if entry.unused_days >= unused_days:
             with _unused(entry.path if entry.kind == "banks" else entry.path.parent, root) as is_unused:
