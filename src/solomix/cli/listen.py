@@ -99,23 +99,35 @@ def listen(
 
 def votes(
     study: Annotated[Path, typer.Argument(metavar="STUDY", help="The --out folder of `solomix listen`.")],
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Do not count this voter. Give it once for each voter."),
+    ] = None,
 ) -> Summary:
     """Count a listening test's votes, with intervals and agreement."""
     from solomix.io.folders import full_path
     from solomix.listening import counting
+    from solomix.listening.results import finding
+    from solomix.listening.serving import voter_lines
+    from solomix.listening.study import Study
 
     study = full_path(study)
-    rows = counting.votes(study).to_dicts()
+    rows = counting.votes(study, leave_out=leave_out or ()).to_dicts()
     lines = ["A: {a}\nB: {b}".format_map(rows[0]) if rows else "Nobody has voted yet."]
     for row in rows:
         if row["benchmark"] is None:
-            lines.append(f"Votes of {row['voted_by']}:")
+            lines.append(f"Votes of {row['voted_by']}: {finding(row)}")
         agreement = "" if row["agreement"] is None else f", agreement {row['agreement']:.1%}"
         lines.append(
             f"  {row['benchmark'] or 'All benchmarks':<20} A {row['share_a']:6.1%} "
             f"({row['share_a_low']:.1%} to {row['share_a_high']:.1%}), p = {row['p_value']:.2g}, "
             f"{counted(row['votes'], 'vote')} from {counted(row['voters'], 'voter')}{agreement}"
         )
+    with Study.open(study) as opened:
+        if voters := voter_lines(opened):
+            lines += ["Voters, with the codes that let them go on in another browser:", *voters]
+    if leave_out:
+        lines.append(f"Not counted: {', '.join(leave_out)}.")
     page = study / counting.RESULTS_PAGE
-    lines.append(f"Results: {page}, {counting.RESULTS_FILE} and {counting.VOTES_FILE}")
+    lines.append(f"Results: {page}, {counting.RESULTS_FILE}, {counting.ITEMS_FILE} and {counting.VOTES_FILE}")
     return Summary({"out": study, "report": page, "results": rows}, "\n".join(lines))

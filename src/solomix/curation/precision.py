@@ -36,6 +36,12 @@ class Offer(NamedTuple):
     is_assured: bool  # the whole interval reaches the goal, and not only the estimate
 
 
+class Skipped(NamedTuple):
+    order: str  # "sample" for that of kept clips, or "sample-all"
+    clip_id: str
+    waiting: int  # later answers, which count once it has one
+
+
 class RandomSample:
     def __init__(self, clips: pl.DataFrame, settings: dict[str, Any]) -> None:
         # Each detector gets an order of its own, since it may have been tuned on the last one's sample.
@@ -49,23 +55,30 @@ class RandomSample:
 
     def estimate(self, decisions: Mapping[str, Decision]) -> Estimate | None:
         """At the run's own threshold."""
-        return next(iter(self._estimates(self._heard(self.kept, decisions), [self.threshold])), None)
+        return next(iter(self._estimates(self._answered(self.kept, decisions), [self.threshold])), None)
 
     def curve(self, decisions: Mapping[str, Decision]) -> list[Estimate]:
         """By rising threshold. Those under the run's need a sample that has reached the dropped clips."""
-        of_all = self._heard(self.all, decisions)
+        of_all = self._answered(self.all, decisions)
         has_dropped = (of_all["p_single"] < self.threshold).any()
         lower = [each for each in THRESHOLDS if each < self.threshold and has_dropped]
         higher = [self.threshold, *(each for each in THRESHOLDS if each > self.threshold)]
-        return self._estimates(of_all, lower) + self._estimates(self._heard(self.kept, decisions), higher)
+        return self._estimates(of_all, lower) + self._estimates(self._answered(self.kept, decisions), higher)
 
-    def waiting(self, decisions: Mapping[str, Decision]) -> int:
-        """How many answers in the sample do not count yet, because an earlier clip has none."""
+    def skipped(self, decisions: Mapping[str, Decision]) -> Skipped | None:
+        """The first clip that has no answer though later ones of its sample have, if there is one."""
         drawn = [clip_id for clip_id, decision in decisions.items() if decision.sample == self.name]
         is_drawn = pl.col("clip_id").is_in(pl.Series(drawn, dtype=pl.String).implode())
-        return self.kept[self._heard(self.kept, decisions).height :].filter(is_drawn).height
+        is_answered = pl.col("clip_id").is_in(pl.Series(list(decisions), dtype=pl.String).implode())
+        # Only the sample of all clips draws one that the detector dropped.
+        is_dropped = pl.col("p_single") < self.threshold
+        for order, ordered, shows_it in (("sample-all", self.all, is_dropped), ("sample", self.kept, True)):
+            rest = ordered.filter((~is_answered).cum_sum() > 0)
+            if (later := rest.filter(is_drawn)).filter(shows_it).height:
+                return Skipped(order, rest["clip_id"][0], later.height)
+        return None
 
-    def _heard(self, ordered: pl.DataFrame, decisions: Mapping[str, Decision]) -> pl.DataFrame:
+    def _answered(self, ordered: pl.DataFrame, decisions: Mapping[str, Decision]) -> pl.DataFrame:
         clip_ids = ordered["clip_id"].head(len(decisions))
         made = [decisions[clip_id] for clip_id in takewhile(decisions.__contains__, clip_ids)]
         # Clips at the end that were answered for some other reason were not reached by chance.
@@ -74,9 +87,9 @@ class RandomSample:
         answers = pl.Series("answer", [each.verdict for each in made], pl.String)
         return ordered.head(len(made)).with_columns(answers)
 
-    def _estimates(self, heard: pl.DataFrame, thresholds: Sequence[float]) -> list[Estimate]:
-        scores = heard["p_single"].to_numpy()
-        is_single, is_unsure = ((heard["answer"] == answer).to_numpy() for answer in ("single", "unsure"))
+    def _estimates(self, answered: pl.DataFrame, thresholds: Sequence[float]) -> list[Estimate]:
+        scores = answered["p_single"].to_numpy()
+        is_single, is_unsure = ((answered["answer"] == answer).to_numpy() for answer in ("single", "unsure"))
         found = []
         for threshold in thresholds:
             passes = scores >= threshold

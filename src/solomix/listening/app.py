@@ -10,13 +10,14 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from solomix.errors import SolomixError
-from solomix.listening.study import CannotJoin, Study
+from solomix.listening.study import Refusal, Study
 from solomix.messages import log
 from solomix.pages.players import read_to_play, spectrogram_jpeg
 from solomix.pages.server import make_app, page_response
 
 Position = Annotated[int, InAddress(ge=1, le=10**9)]
 Side = Annotated[int, InAddress(ge=0, le=2)]  # the original, option 1 or option 2
+Choice = Literal["1", "2", "tie"]
 NO_SUCH_ITEM = "This test has no such voter or item. Load the page again."
 
 
@@ -27,7 +28,8 @@ class Joining(BaseModel):
 
 
 class Vote(BaseModel):
-    choice: Literal["1", "2", "tie"]
+    choice: Choice
+    replaces: Choice | None = None
     seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 
@@ -37,7 +39,7 @@ def study_app(study: Study) -> FastAPI:
     @app.exception_handler(SolomixError)
     @app.exception_handler(OSError)
     def unexplained(request: Request, error: Exception) -> Response:
-        if isinstance(error, CannotJoin):
+        if isinstance(error, Refusal):
             return JSONResponse({"error": str(error)}, 409)
         log.error(f"Error: {error}")  # its paths could name a system, so only the organiser reads it
         return JSONResponse({"error": "The server cannot use the test's files. Tell the organiser."}, 503)
@@ -53,9 +55,11 @@ def study_app(study: Study) -> FastAPI:
 
     @app.post("/api/voters/{code}/{position}")
     def vote(code: str, position: Position, vote: Vote) -> dict[str, Any]:
-        if not study.vote(code, position, vote.choice, vote.seconds):
+        if not study.vote(code, position, vote.choice, vote.seconds, vote.replaces):
             raise HTTPException(404, NO_SUCH_ITEM)
-        return {"choice": vote.choice}
+        return {
+            "choices": [trial["choice"] for trial in study.ballot(code)]
+        }  # another tab may have voted too
 
     def files(code: str, position: int) -> tuple[Path, ...]:
         if not (found := study.sound_files(code, position)):

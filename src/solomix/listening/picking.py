@@ -1,4 +1,4 @@
-"""Which output is heard, when a system takes no query and gives several. Both systems get the same rule."""
+"""Which output is played, when a system takes no query and gives several. Both systems get the same rule."""
 
 from functools import cached_property
 
@@ -38,7 +38,7 @@ class Picker:
         try:
             from solomix.models.pretrained.clap import load_clap_audio
 
-            ear = load_clap_audio(self.model)
+            audio_encoder = load_clap_audio(self.model)
             wanted = self._text_encoder.encode([target])[0]
         except SolomixError as error:
             raise SolomixError(
@@ -47,7 +47,13 @@ class Picker:
             ) from error
         at_one_level = (output / levels.peak(output) for output in outputs)
         return (
-            np.array([ear.encode(stream_array(one, rate_hz, ear.rate_hz)) for one in at_one_level]) @ wanted
+            np.array(
+                [
+                    audio_encoder.encode(stream_array(one, rate_hz, audio_encoder.rate_hz))
+                    for one in at_one_level
+                ]
+            )
+            @ wanted
         )
 
     @cached_property

@@ -16,7 +16,7 @@ from solomix.tables.resumable import resumable_folder
 def prepare_study(
     study: Study, a: System, b: System, items: list[Item], picker: Picker, rate_hz: int, secret: str
 ) -> None:
-    """What was heard never changes under a vote. The caller holds the folder's lock."""
+    """What voters hear never changes under a vote. The caller holds the folder's lock."""
     files = [file for item in items for file in (item.audio, item.reference) if file]
     texts = [(item.caption, item.target, item.benchmark, item.start_s, item.end_s) for item in items]
     plan = {
@@ -43,7 +43,7 @@ def prepare_study(
             "rate_hz": rate_hz,
             "plan": plan,
             "id": secrets.token_hex(8),  # browsers remember their voter under it
-            "secret": secret,  # the link beyond loopback, which outlasts a restart
+            "secret": secret,  # in the link, which outlasts a restart
         }
         study.begin(settings, [item._asdict() for item in items])
     if sounds.exists():

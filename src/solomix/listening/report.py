@@ -5,12 +5,18 @@ from typing import Any
 
 import polars as pl
 
-from solomix.listening.results import PEOPLE
+from solomix.listening.results import PEOPLE, finding
+from solomix.listening.study import SOUNDS, SOUNDS_FOLDER, sound_name
 from solomix.pages.shell import write_page
 
 
 def write_votes_report(
-    path: Path, settings: dict[str, Any], num_items: int, results: pl.DataFrame, votes: pl.DataFrame
+    path: Path,
+    settings: dict[str, Any],
+    results: pl.DataFrame,
+    by_item: pl.DataFrame,
+    votes: pl.DataFrame,
+    left_out: list[str],
 ) -> None:
     choice = pl.col("choice")
     voters = votes.group_by("voter", "is_simulated", maintain_order=True).agg(
@@ -24,6 +30,7 @@ def write_votes_report(
         {
             "is_simulated": voted_by != PEOPLE,
             "results": rows.to_dicts(),
+            "finding": finding(rows.row(0, named=True)),
             "voters": voters.filter(is_simulated=voted_by != PEOPLE).to_dicts(),
         }
         for (voted_by,), rows in results.group_by("voted_by", maintain_order=True)
@@ -33,6 +40,12 @@ def write_votes_report(
         "listening/report.html",
         name=path.parent.name,
         settings=settings,
-        num_items=num_items,
+        num_items=by_item["item"].n_unique(),
+        left_out=left_out,
+        # People's votes if there are any, which sort first.
+        items=[
+            row | {"sounds": {sound: f"{SOUNDS_FOLDER}/{sound_name(row['item'], sound)}" for sound in SOUNDS}}
+            for row in by_item.filter(is_simulated=by_item["is_simulated"][0]).to_dicts()
+        ],
         groups=groups,
     )

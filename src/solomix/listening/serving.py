@@ -7,11 +7,11 @@ from pathlib import Path
 from solomix.corpus.outputs import check_replaceable
 from solomix.errors import SolomixError
 from solomix.io.folders import exclusive, full_path
-from solomix.listening.counting import RESULTS_FILE, RESULTS_PAGE, VOTES_FILE
+from solomix.listening.counting import ITEMS_FILE, RESULTS_FILE, RESULTS_PAGE, VOTES_FILE
 from solomix.listening.items import read_items
 from solomix.listening.picking import CLAP, Picker
 from solomix.listening.preparation import prepare_study
-from solomix.listening.study import SOUNDS_FOLDER, STUDY_FILE, Study
+from solomix.listening.study import SOUNDS_FOLDER, STUDY_FILE, Study, code_text
 from solomix.listening.systems import open_system
 from solomix.messages import counted, log
 from solomix.pages import LOOPBACK, new_secret
@@ -41,11 +41,18 @@ def listen(
     from solomix.pages.server import serve
 
     with opened_study(a, b, items, out, pick, rate_hz, device) as study:
-        for voter in study.voters():
-            code = "-".join(voter["code"][at : at + 4] for at in (0, 4, 8))
-            name = voter["voter"] + " (simulated)" * voter["is_simulated"]
-            log.info(f"  {code}  {voter['votes']:>5,} of {counted(study.num_items(), 'vote')}  {name}")
+        for line in voter_lines(study):
+            log.info(line)
         serve(study_app(study), "Listening test", host, port, study.settings()["secret"])
+
+
+def voter_lines(study: Study) -> list[str]:
+    """For the organiser alone: each voter's code, votes and name."""
+    return [
+        f"  {code_text(voter['code'])}  {voter['votes']:>5,} of {counted(study.num_items(), 'vote')}  "
+        f"{voter['voter']}{' (simulated)' * voter['is_simulated']}"
+        for voter in study.voters()
+    ]
 
 
 @contextmanager
@@ -83,5 +90,5 @@ def _check_out(folder: Path, locations: tuple[Path, Path]) -> None:
     for location in locations:
         if folder.resolve().is_relative_to(location.resolve()):
             raise SolomixError(f"{folder} lies in {location}, which is a system. Choose another --out.")
-    for name in (SOUNDS_FOLDER, RESULTS_PAGE, RESULTS_FILE, VOTES_FILE):
+    for name in (SOUNDS_FOLDER, RESULTS_PAGE, RESULTS_FILE, VOTES_FILE, ITEMS_FILE):
         check_replaceable(folder / name, is_ours=(folder / STUDY_FILE).exists())

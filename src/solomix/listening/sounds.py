@@ -31,8 +31,8 @@ def write_sounds(
     with progress_bar("Preparing items", len(pending)) as advance:
         for item, paths in pending:
             original = item.read(rate_hz)
-            heard = [_heard(system, item, original, picker, rate_hz) for system in systems]
-            sounds = matched(list(cut_alike([original, *heard])), rate_hz)
+            played = [_played_output(system, item, original, picker, rate_hz) for system in systems]
+            sounds = matched(list(cut_alike([original, *played])), rate_hz)
             num_same += np.array_equal(sounds[1], sounds[2])
             num_silent += [not sound.any() for sound in sounds[1:]]
             for path, sound in zip(paths, sounds, strict=True):
@@ -68,7 +68,9 @@ def _at_loudness(sound: np.ndarray, rate_hz: int) -> np.ndarray:
     return sound * gain
 
 
-def _heard(system: System, item: Item, original: np.ndarray, picker: Picker, rate_hz: int) -> np.ndarray:
+def _played_output(
+    system: System, item: Item, original: np.ndarray, picker: Picker, rate_hz: int
+) -> np.ndarray:
     outputs = system.outputs(item, original, rate_hz)
     if len(outputs) == 1:
         return outputs[0]

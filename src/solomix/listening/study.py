@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from solomix.errors import SolomixError
+from solomix.messages import log
 from solomix.tables.database import Database, DatabaseFormat
 
 STUDY_FILE = "study.sqlite"
@@ -57,8 +58,17 @@ VOTE_SCHEMA = pl.Schema(
 )
 
 
-class CannotJoin(SolomixError):
+class Refusal(SolomixError):
     """Its message is for the voter, and says nothing of the systems."""
+
+
+def folded_name(name: str) -> str:
+    """Names that differ only in case or spacing are one voter's."""
+    return " ".join(name.split()).casefold()
+
+
+def code_text(code: str) -> str:
+    return "-".join(code[at : at + 4] for at in range(0, len(code), 4))
 
 
 def sound_name(item: int, sound: str) -> str:
@@ -89,6 +99,10 @@ class Study(Database):
 
     def num_items(self) -> int:
         return self.rows("SELECT count(*) AS n FROM items")[0]["n"]
+
+    def items(self) -> pl.DataFrame:
+        names = ("item", "benchmark", "audio", "start_s", "end_s", "caption", "target")
+        return pl.DataFrame(self.rows("SELECT * FROM items"), {name: VOTE_SCHEMA[name] for name in names})
 
     def has_votes(self) -> bool:
         return bool(self.rows("SELECT 1 FROM trials WHERE choice IS NOT NULL LIMIT 1"))
@@ -121,8 +135,9 @@ class Study(Database):
             if not self.rows("SELECT 1 FROM voters WHERE code = ?", code):
                 name = self._free_name(name)
                 sql.execute(
-                    "INSERT INTO voters VALUES (?, ?, ?, ?)", (code, name, name.casefold(), is_simulated)
+                    "INSERT INTO voters VALUES (?, ?, ?, ?)", (code, name, folded_name(name), is_simulated)
                 )
+                log.info(f"{name} joined, with the code {code_text(code)}.")
                 trials = _deal(self.rows("SELECT item, benchmark FROM items"))
                 sql.executemany(
                     "INSERT INTO trials (code, position, item, option_1) VALUES (?, ?, ?, ?)",
@@ -130,7 +145,7 @@ class Study(Database):
                 )
         [voter] = self.rows("SELECT voter, is_simulated FROM voters WHERE code = ?", code)
         if voter["is_simulated"] != is_simulated:
-            raise CannotJoin("A person and a simulated voter cannot share a code. Join under another name.")
+            raise Refusal("A person and a simulated voter cannot share a code. Join under another name.")
         return voter
 
     def ballot(self, code: str) -> list[dict[str, Any]]:
@@ -145,12 +160,25 @@ class Study(Database):
             return tuple(self.folder / SOUNDS_FOLDER / sound_name(trial["item"], sound) for sound in sounds)
         return None
 
-    def vote(self, code: str, position: int, choice: str, seconds: float | None) -> bool:
-        """Whether there is such a trial. On return the vote is on disk, in place of any earlier one."""
-        now = datetime.now(UTC).isoformat(timespec="seconds")
+    def vote(
+        self, code: str, position: int, choice: str, seconds: float | None, replaces: str | None = None
+    ) -> bool:
+        """Whether there is such a trial. On return the vote is on disk. Sent again, it changes nothing.
+
+        `replaces` is the earlier vote as the voter saw it. A vote that they did not see is never overwritten.
+        """
+        trial, now = "WHERE code = ? AND position = ?", datetime.now(UTC).isoformat(timespec="seconds")
         with self.transaction() as sql:
-            change = "UPDATE trials SET choice = ?, seconds = ?, voted_at = ? WHERE code = ? AND position = ?"
-            return sql.execute(change, (choice, seconds, now, code, position)).rowcount == 1
+            if not (found := self.rows(f"SELECT choice FROM trials {trial}", code, position)):
+                return False
+            if found[0]["choice"] not in (choice, replaces):
+                raise Refusal(
+                    f"You have voted on item {position} in another tab or device. That vote stands."
+                )
+            if found[0]["choice"] != choice:
+                change = f"UPDATE trials SET choice = ?, seconds = ?, voted_at = ? {trial}"
+                sql.execute(change, (choice, seconds, now, code, position))
+        return True
 
     def votes(self) -> pl.DataFrame:
         rows = self.rows(
@@ -170,25 +198,23 @@ class Study(Database):
 
     def _free_name(self, name: str | None) -> str:
         if name is None:
-            raise CannotJoin("Nobody in this test has that code. Check it, or give your name to start.")
+            raise Refusal("Nobody in this test has that code. Check it, or give your name to start.")
         if not (name := " ".join(name.split())) or not name.replace("\u200c", "").isprintable():
-            raise CannotJoin("Give a name of ordinary letters.")
-        if self.rows("SELECT 1 FROM voters WHERE folded_name = ?", name.casefold()):
-            raise CannotJoin(
-                f"{name} has already joined. If that is you, give your code; or take another name."
-            )
+            raise Refusal("Give a name of ordinary letters.")
+        if self.rows("SELECT 1 FROM voters WHERE folded_name = ?", folded_name(name)):
+            raise Refusal(f"{name} has already joined. If that is you, give your code; or take another name.")
         if self.rows("SELECT count(*) AS n FROM voters")[0]["n"] >= MAX_VOTERS:
-            raise CannotJoin(f"This test is full: it takes {MAX_VOTERS:,} voters.")
+            raise Refusal(f"This test is full: it takes {MAX_VOTERS:,} voters.")
         return name
 
 
 def _deal(items: Sequence[Mapping[str, Any]]) -> list[tuple[int, str]]:
     """(item, option 1's system) in random order. In each benchmark A comes first in a random half."""
-    chance, benchmarks, trials = random.SystemRandom(), defaultdict(list), []
-    for item in chance.sample(items, len(items)):
+    rng, benchmarks, trials = random.SystemRandom(), defaultdict(list), []
+    for item in rng.sample(items, len(items)):
         benchmarks[item["benchmark"]].append(item["item"])
     for numbers in benchmarks.values():
-        sides = chance.choice(("ab", "ba"))
+        sides = rng.choice(("ab", "ba"))
         trials += [(number, sides[at % 2]) for at, number in enumerate(numbers)]
-    chance.shuffle(trials)
+    rng.shuffle(trials)
     return trials

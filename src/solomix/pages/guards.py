@@ -1,4 +1,4 @@
-"""Keep other sites, and strangers on the network, out of the local server."""
+"""Keep other sites, other accounts on the machine and strangers on the network out of the server."""
 
 import secrets
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 MAX_BODY_BYTES = 1_000_000
 SAFETY_HEADERS = {
     # Scripts come only from static files, so text that got into a page could not run.
@@ -16,17 +15,17 @@ SAFETY_HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",  # the same address serves other audio for the next run on this port
+    "Cache-Control": "no-store",
 }
+WRONG_LINK = "This is not the server's link. Open the one that the command last printed, to its last slash."
 
 
 @dataclass(frozen=True)
 class Guards:
-    """With a `secret`, `app` lies under /secret/. With none, it answers only to loopback's names."""
+    """`app` lies under /secret/, on loopback too, since every account on a machine can reach that."""
 
     app: ASGIApp
-    secret: str | None = None
-    host_name: str = "localhost"
+    secret: str
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -35,23 +34,18 @@ class Guards:
             await send(message)
 
         app = self._refusal(scope) or self.app
-        await app({**scope, "root_path": f"/{self.secret}" if self.secret else ""}, receive, send_safely)
+        await app({**scope, "root_path": f"/{self.secret}"}, receive, send_safely)
 
     def _refusal(self, scope: Scope) -> ASGIApp | None:
-        headers = Headers(scope=scope)
-        host = headers.get("host", "").lower()
-        if self.secret:
-            prefix = f"/{self.secret}/".encode()
-            if not secrets.compare_digest(scope["path"].encode()[: len(prefix)], prefix):
-                return _error(404, "Open the whole link that the command printed, to its last slash.")
-        # A site can point its own name at loopback. Any port will do, since tunnels change it.
-        elif not {host, host.rpartition(":")[0]} & {*LOOPBACK_NAMES, self.host_name.lower()}:
-            return _error(403, "This server answers only on loopback. Open the link that it printed.")
+        headers, prefix = Headers(scope=scope), f"/{self.secret}/".encode()
+        if not secrets.compare_digest(scope["path"].encode()[: len(prefix)], prefix):
+            return _error(403, WRONG_LINK)
         if scope["method"] in ("GET", "HEAD"):
             return None
         # A browser sends at least one of these two with every write. Scripts send neither.
-        site, origin = headers.get("sec-fetch-site"), headers.get("origin")
-        if site not in (None, "same-origin") or (origin and origin.lower().partition("://")[2] != host):
+        site, origin = headers.get("sec-fetch-site"), headers.get("origin", "").lower()
+        host = headers.get("host", "").lower()
+        if site not in (None, "same-origin") or (origin and origin.partition("://")[2] != host):
             return _error(403, "Changes from another site are refused.")
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return _error(413, f"A request must state its length, and hold at most {MAX_BODY_BYTES:,} bytes.")

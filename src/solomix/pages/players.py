@@ -17,7 +17,7 @@ from solomix.audio import levels
 from solomix.audio.decode import file_rate_hz, read_audio
 from solomix.pages.shell import render_page
 
-MAX_RATE_HZ = 48_000  # nobody hears what a higher rate adds
+MIN_RATE_HZ, MAX_RATE_HZ = 8_000, 48_000  # browsers need play nothing lower, and nobody hears more
 EXAMPLE_S = 30.0
 LISTENING_RMS = 0.07
 PICTURE_BANDS = 128
@@ -66,7 +66,7 @@ def read_to_play(
     path: str | Path, start_s: float | None = None, end_s: float | None = None
 ) -> tuple[np.ndarray, int]:
     """A stretch of a file at its own rate, so that nothing audible is hidden, and that rate."""
-    rate_hz = min(file_rate_hz(path), MAX_RATE_HZ)
+    rate_hz = min(max(file_rate_hz(path), MIN_RATE_HZ), MAX_RATE_HZ)
     return read_audio(path, rate_hz, start_s, end_s), rate_hz
 
 

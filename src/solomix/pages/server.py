@@ -82,16 +82,16 @@ def page_response(request: Request, template: str, **values: Any) -> HTMLRespons
 def serve(app: FastAPI, title: str, host: str = LOOPBACK, port: int = 0, secret: str | None = None) -> None:
     """Print "title: link" and answer requests, behind the guards, until Ctrl-C. Port 0 takes a free one.
 
-    Beyond loopback, everything lies under an unguessable path. That is `secret`, if the link should
-    outlast a restart (store one from `new_secret`), and otherwise a new one.
+    Everything lies under an unguessable path. That is `secret`, if the link should outlast a restart (store
+    one from `new_secret`), and otherwise a new one, which shuts out tabs that show an earlier server's data.
     """
     with _listen(host, port) as listener:
         bound, port = listener.getsockname()[:2]
         address = ipaddress.ip_address(bound)
-        secret = None if address.is_loopback else secret or new_secret()
+        secret = secret or new_secret()
         name = socket.gethostname() if address.is_unspecified else f"[{host}]" if ":" in host else host
         config = uvicorn.Config(
-            Guards(app, secret, name),
+            Guards(app, secret),
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -102,8 +102,8 @@ def serve(app: FastAPI, title: str, host: str = LOOPBACK, port: int = 0, secret:
             timeout_graceful_shutdown=STOP_WITHIN_S,
         )
         with _running(uvicorn.Server(config), listener) as running, suppress(KeyboardInterrupt):
-            _announce.get()(title, f"http://{name}:{port}/{secret + '/' if secret else ''}")
-            if secret:
+            _announce.get()(title, f"http://{name}:{port}/{secret}/")
+            if not address.is_loopback:
                 log.warning("Anyone who has this link can use the page, and the traffic is not encrypted.")
             log.info("Press Ctrl-C to stop.")
             while not running.done():

@@ -1,10 +1,12 @@
-"""A review in progress: which clips to hear next, and recording what a person says of them."""
+"""A review in progress: its clips, and recording what a person says of them."""
 
+import secrets
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -23,16 +25,13 @@ from solomix.io.folders import full_path
 MIN_SEGMENT_S = 0.1
 ROUNDING_S = 0.002
 
-Order = Literal["uncertain", "class", "sample", "sample-all"]
-Shown = Literal["unreviewed", "reviewed", "all"]
-
 
 class Review:
     """The caller holds the run's lock. A clip is named by its row among those that the detector judged."""
 
     def __init__(self, folder: Path, unreviewed: RunTables, decision_log: DecisionLog) -> None:
         self.folder, self.threshold = folder, unreviewed.settings["threshold"]
-        self._unreviewed, self._log, self._lock = unreviewed, decision_log, threading.Lock()
+        self._unreviewed, self._log, self.lock = unreviewed, decision_log, threading.RLock()
         self._history = history_of(unreviewed.clips, decision_log, relocate=True)
         self.sample = RandomSample(unreviewed.clips, unreviewed.settings)
         scores = SCORES.format.read(folder / SCORES.file).select("stamp", "p_frames", clip_id=CLIP_OF_STAMP)
@@ -43,38 +42,53 @@ class Review:
             .join(scores.unique("clip_id", keep="last"), "clip_id", "left", maintain_order="left")
             .with_row_index("row")
         )
-        self._rows = {clip_id: row for row, clip_id in enumerate(self.clips["clip_id"])}
+        self.rows = {clip_id: row for row, clip_id in enumerate(self.clips["clip_id"])}
+        self._revisions: dict[str, str] = {}  # by clip, the id of its last save in this sitting
+        self._save_ids: set[str] = set()
 
     @property
     def decisions(self) -> dict[str, Decision]:
-        with self._lock:
+        with self.lock:
             return in_force(self._history)
 
     def decision_on(self, clip_id: str) -> Decision | None:
         made = self._history.get(clip_id, [])[-1:]
         return made[0] if made and made[0].verdict else None
 
-    def revision(self, clip_id: str) -> int:
-        """Changes with each decision on the clip, and with each undo."""
-        return next((each.number or 0 for each in self._history.get(clip_id, [])[-1:]), 0)
+    @property
+    def num_saves(self) -> int:
+        return len(self._save_ids)
 
-    def queue(self, order: Order, label: str | None, verdict: Answer | None, shown: Shown) -> list[int]:
-        """The rows to go through. `label` "" is the unlabelled. A random sample takes no filters."""
-        answers = {clip_id: decision.verdict for clip_id, decision in self.decisions.items()}
-        answer = pl.col("clip_id").replace_strict(answers, default=None, return_dtype=pl.String)
-        clips = self.clips.select("row", "clip_id", "label", "p_single", "verdict", answer=answer)
-        is_new = pl.col("answer").is_null()
-        if order in ("sample", "sample-all"):
-            drawn = (self.sample.kept if order == "sample" else self.sample.all).select("clip_id")
-            return drawn.join(clips.filter(is_new), "clip_id", maintain_order="left")["row"].to_list()
-        if shown != "all":
-            clips = clips.filter(is_new == (shown == "unreviewed"))
-        if label is not None:
-            clips = clips.filter(pl.col("label").fill_null("") == label)
-        if verdict is not None:
-            clips = clips.filter(pl.coalesce("answer", "verdict") == verdict)
-        doubt = (pl.col("p_single") - self.threshold).abs()
-        return clips.sort(doubt if order == "uncertain" else "label", "row", nulls_last=True)["row"].to_list()
+    def revision(self, clip_id: str) -> str:
+        """Changes with each save on the clip. It is empty for a clip that was never decided on."""
+        stored = self._history.get(clip_id)
+        return self._revisions.get(clip_id, f"stored {stored[-1].number}" if stored else "")
+
+    @contextmanager
+    def saving(self, clip_id: str, revision: str, save_id: str | None) -> Iterator[bool]:
+        """Guard a change that a page made to the clip as it stood at `revision`. Yields whether it is new.
+
+        A page sends a save again, under the same `save_id`, if the reply was lost. It must count only once.
+        """
+        with self.lock:
+            self._row_of(clip_id)
+            if save_id in self._save_ids:
+                yield False
+                return
+            if revision != self.revision(clip_id):
+                decision = self.decision_on(clip_id)
+                raise SolomixError(
+                    f"{clip_id} was changed in another tab or sitting, and now stands as "
+                    f"{decision.verdict if decision else 'not reviewed'}."
+                )
+            yield True
+            self._revisions[clip_id] = save_id or secrets.token_hex()
+            self._save_ids.add(self._revisions[clip_id])
+
+    def _row_of(self, clip_id: str) -> int:
+        if clip_id not in self.rows:
+            raise SolomixError(f"This run has no clip '{clip_id}' to review. Reload the page.")
+        return self.rows[clip_id]
 
     def clip(self, row: int) -> dict[str, Any]:
         if not 0 <= row < self.clips.height:
@@ -90,7 +104,10 @@ class Review:
         """The person's, or else the detector's, in seconds from the start of the clip."""
         clip = self.clip(row)
         found, offset_s = self._stretches(clip["clip_id"]), clip["offset_s"]
-        return [Stretch(start - offset_s, end - offset_s, label) for start, end, label in found]
+        return [
+            Stretch(round(start - offset_s, 6), round(end - offset_s, 6), label)
+            for start, end, label in found
+        ]
 
     def _stretches(self, clip_id: str) -> tuple[Stretch, ...]:
         if (decision := self.decision_on(clip_id)) and decision.segments is not None:
@@ -105,26 +122,20 @@ class Review:
         verdict: Answer | None,
         segments: Sequence[Stretch] | None = None,
         in_sample: bool = False,
-        revision: int | None = None,
     ) -> int:
         """Save a decision on the audio that has this `digest`, and return the clip's row.
 
-        `segments` count from the start of the clip; None leaves them as they are. They are refused
-        if they were drawn on a `revision` that is no longer the clip's.
+        `segments` count from the start of the clip; None leaves them as they are.
         """
-        if clip_id not in self._rows:
-            raise SolomixError(f"This run has no clip '{clip_id}' to review. Reload the page.")
-        clip = self.clip(self._rows[clip_id])
-        stamp = file_fingerprint(clip["path"])
-        if digest != file_digest(clip["path"], stamp):
+        clip = self.clip(self._row_of(clip_id))
+        fingerprint = file_fingerprint(clip["path"])
+        if digest != file_digest(clip["path"], fingerprint):
             raise SolomixError(f"{clip['path']} has changed since it was played. Reload the page.")
         if digest is None and verdict in ("single", "multi"):
             raise SolomixError(f"{clip['path']} cannot be read, so it can only be marked unsure.")
         stretches = None if segments is None else _in_file_time(segments, clip)
         sample = self.sample.name if in_sample else None
-        with self._lock:
-            if segments is not None and revision not in (None, self.revision(clip_id)):
-                raise SolomixError(f"{clip_id} was changed in another tab. Check its segments again.")
+        with self.lock:
             # Those on show are kept, or another threshold would swap them for some that nobody heard.
             if verdict == "multi" and stretches is None:
                 stretches = self._stretches(clip_id)
@@ -132,18 +143,24 @@ class Review:
                 stretches = before.segments if stretches is None else stretches
                 sample = sample or before.sample
             place = clip["path"], clip["start_s"], clip["end_s"]
-            saved = self._log.add(Decision(clip_id, *place, stamp, digest, verdict, stretches, sample))
+            saved = self._log.add(Decision(clip_id, *place, fingerprint, digest, verdict, stretches, sample))
             self._history.setdefault(clip_id, []).append(saved)
         return clip["row"]
 
+    def latest(self) -> str | None:
+        """The clip of the last decision, in any sitting."""
+        with self.lock:
+            made = [(each[-1].number, clip_id) for clip_id, each in self._history.items() if each]
+        return max(made)[1] if made else None
+
     def undo(self, clip_id: str | None = None) -> int | None:
-        """Take back the last decision on `clip_id`, or on any clip in any sitting. Returns its clip's row."""
-        with self._lock:
-            clip_id = clip_id or max(self._history, key=self.revision, default="")
+        """Take back the last decision on `clip_id`, or else the latest of all. Returns its clip's row."""
+        with self.lock:
+            clip_id = clip_id or self.latest() or ""
             if not (made := self._history.get(clip_id)):
                 return None
             self._log.remove(made[-1])
-            return self._rows[made.pop().clip_id]
+            return self.rows[made.pop().clip_id]
 
     def counts(self) -> dict[str, int]:
         return Counter(str(decision.verdict) for decision in self.decisions.values())

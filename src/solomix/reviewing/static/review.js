@@ -1,296 +1,245 @@
 // The review page: a queue of clips, the one on the stage, and the keys that decide it.
-import { bindKeys, element, request, showFailure } from "./common.js";
-import { Player, prepare } from "./review_player.js";
-import { count, counted, showProgress } from "./review_progress.js";
-import { Timeline, clock } from "./review_timeline.js";
+import { byId, clamp, count, counted, fetched, onReturn, showFailure, write } from "./common.js";
+import { Decisions } from "./decisions.js";
+import { bindAnswer, bindKeys } from "./keys.js";
+import { QueueList } from "./list.js";
+import { Progress } from "./progress.js";
+import { Stage, secondsIn } from "./stage.js";
+import { Timeline } from "./timeline.js";
 
-const AHEAD = 3, LISTED_BEFORE = 3, LISTED = 14, MAX_HELD = 16, SEEK_S = 1;
-const byId = (id) => document.getElementById(id);
+const AHEAD = 3, SEEK_S = 1, SEARCH_AFTER_MS = 250;
 const filters = byId("filters").elements, autoplay = byId("autoplay").firstChild;
-const player = new Player(byId("player"));
-const timeline = new Timeline(player, saveSegments);
 
-let queue = []; // rows, as they stood when the filters last changed
+// The rows as they stood when the filters last changed. `drawn` are those that a random sample brought up.
+let queue = { rows: [], drawn: new Set(), query: "" };
 let position = 0; // past the end when all is done
-let clip = null, part = 0, isHeard = false;
-let isSampling = false, drawn = new Set(); // an undo can bring up a clip that the sample did not draw
-const briefs = new Map(), clips = new Map(), media = new Map();
-const decidedHere = []; // clips' ids, so that an undo leaves another tab's work alone
+let wantedPosition = 0; // ahead of `position` while a clip loads
+let turns = 0; // counts moves, so that a slow one gives way to a later one
 
-// Actions take turns, so that each sees the last one's result.
-let lastAction = Promise.resolve(), turning = 0;
-function act(action, changesClip = true) {
-  let holdsStage = changesClip;
-  const turn = (change) => { byId("stage").ariaBusy = (turning += change) > 0; };
-  const freeStage = () => {
-    if (holdsStage) turn(-1);
-    holdsStage = false;
-  };
-  if (holdsStage) turn(1);
-  const tell = (error) => byId("failure").hidden && showFailure(error.message);
-  lastAction = lastAction.then(() => action(freeStage)).catch(tell).then(freeStage);
-}
+const decisions = new Decisions(document.querySelector("[data-run]").dataset.run, {
+  onChange: draw,
+  onSaved: (news) => {
+    write(byId("last"), news);
+    progress.refresh();
+  },
+  onRefused: ({ body }, { message }) => {
+    showFailure(`Not saved. ${message}`, { label: "Show that clip", run: () => loadQueue(body.clip_id) });
+    progress.refresh();
+  },
+});
+const stage = new Stage();
+const timeline = new Timeline(stage, saveSegments);
+const list = new QueueList(decisions, ({ clip_id }) => linkTo(clip_id), (index) => goTo(index));
+const progress = new Progress(startSample);
 
-/** The promise under `key`, made if need be. The least recently used are let go, and so are failures. */
-function held(cache, key, make) {
-  const promise = cache.get(key) ?? make();
-  cache.delete(key);
-  cache.set(key, promise);
-  promise.catch(() => cache.get(key) === promise && cache.delete(key));
-  if (cache.size > MAX_HELD) cache.delete(cache.keys().next().value);
-  return promise;
-}
+/** The clip on the stage, with what has been decided since it came. */
+const shownClip = () => stage.clip && decisions.clip(stage.clip.row);
+const linkTo = (clip) => `?${queue.query}${clip ? `&${new URLSearchParams({ clip })}` : ""}`;
 
-const hasPart = (by) => clip && part + by >= 0 && part + by < clip.parts;
-const clipAt = (row) => held(clips, row, () => request(`api/clips/${row}`));
-const mediaOf = ({ row, digest }, which) => held(media, `${row}/${which}/${digest}`, () => prepare(`api/clips/${row}/${which}`));
-const fetchPart = (of, which) => mediaOf(of, which).then(
-  (sound) => ({ which, sound, problem: "" }),
-  ({ message }) => ({ which, sound: null, problem: message }),
-);
-
-async function loadQueue() {
-  const { order, label, verdict, shown } = filters;
-  const wantsSample = order.value.startsWith("sample");
-  const query = new URLSearchParams({ order: order.value });
-  for (const filter of [label, verdict, shown]) {
-    filter.disabled = wantsSample;
-    if (wantsSample) filter.selectedIndex = 0;
-    else if (filter.value) query.set(filter.name, filter === label ? filter.value.slice(1) : filter.value);
+/** Fetch the queue that the filters describe, and open it at the clip with this id, or else at its start. */
+async function loadQueue(clip = null) {
+  const isSample = filters.order.value.startsWith("sample"), query = new URLSearchParams(), turn = ++turns;
+  for (const filter of filters) {
+    filter.disabled = isSample && filter !== filters.order; // a filtered sample would not be random
+    if (filter.value && !filter.disabled) query.set(filter.name, filter === filters.label ? filter.value.slice(1) : filter.value);
   }
-  history.replaceState(null, "", `?${query}`);
-  const rows = await request(`api/queue?${query}`);
-  for (const cache of [briefs, clips]) cache.clear(); // another tab may have decided since
-  await goTo(0, rows);
-  isSampling = wantsSample;
-  drawn = new Set(isSampling ? rows : []);
-  showProgress(isSampling);
+  const coming = fetched(`api/queue?${query}${clip ? `&${new URLSearchParams({ clip })}` : ""}`).then((found) => {
+    if (turn === turns) decisions.forgetAllBut(stage.clip?.row);
+    if (clip && found.position === null) showFailure(`This run has no clip ${clip} to review.`);
+    const drawn = new Set(isSample ? found.rows.filter((row) => row !== found.outsider) : []);
+    return [{ rows: found.rows, drawn, query: String(query) }, found.position ?? 0];
+  });
+  await turnTo(coming);
+  progress.refresh(isSample);
 }
 
-/** Nothing changes until all is fetched, so that the queue never points at one clip while the stage shows another. */
-async function goTo(wanted, rows = queue) {
-  player.pause();
-  const next = Math.min(Math.max(wanted, 0), rows.length);
-  const found = next < rows.length ? await clipAt(rows[next]) : null;
-  const firstPart = found && await fetchPart(found, found.first_part);
-  [queue, position, clip] = [rows, next, found];
-  if (clip) showPart(firstPart, autoplay.checked);
-  byId("stage").hidden = !clip;
-  byId("finished").hidden = Boolean(clip);
-  byId("finished").firstElementChild.textContent = queue.length ? "That was the last clip" : "No clips are left here";
-  drawQueue();
+function goTo(wanted, inQueue = queue) {
+  wantedPosition = clamp(wanted, 0, inQueue.rows.length);
+  turns++;
+  return turnTo(Promise.resolve([inQueue, wantedPosition]));
+}
+
+function goToRow(row) {
+  if (row === stage.clip?.row && !stage.isBusy) return;
+  const rows = queue.rows.includes(row) ? queue.rows : queue.rows.toSpliced(position, 0, row);
+  return goTo(rows.indexOf(row), { ...queue, rows });
+}
+
+/** `coming` gives [queue, position]. They change only with the stage, so the list never points at another clip. */
+async function turnTo(coming) {
+  const turn = turns;
+  timeline.finishEditing();
+  try {
+    const clip = coming.then(([{ rows }, at]) => (at < rows.length ? decisions.load(rows[at]) : null));
+    if (!(await stage.open(clip))) return;
+    [queue, position] = await coming;
+  } catch (error) {
+    if (turn === turns) showFailure(`The clip could not be fetched. ${error.message}`);
+    return void (wantedPosition = position);
+  }
+  wantedPosition = position;
+  history.replaceState(null, "", linkTo(stage.clip?.clip_id));
+  list.show(queue.rows, position);
+  draw();
+  if (stage.hasSound && autoplay.checked) stage.play(stage.view[0]);
   fetchAhead();
 }
 
-function showPart({ which, sound, problem }, plays) {
-  player.show(sound);
-  [part, isHeard] = [which, !problem];
-  Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
-  drawClip();
-  if (plays && isHeard) player.play();
-}
-
 async function fetchAhead() {
-  const from = position;
-  try {
-    if (hasPart(1)) await mediaOf(clip, part + 1);
-    for (const row of queue.slice(from + 1, from + 1 + AHEAD)) {
-      if (position !== from) return;
-      const ahead = await clipAt(row);
-      await mediaOf(ahead, ahead.first_part);
-    }
-  } catch {} // it is said when that clip's turn comes
+  const turn = turns;
+  for (const row of queue.rows.slice(position + 1, position + 1 + AHEAD)) {
+    const clip = turn === turns && (await decisions.load(row).catch(() => null));
+    if (!clip) return; // a failure is said when that clip's turn comes
+    await stage.prepare(clip);
+  }
 }
 
-function drawClip() {
+function draw() {
+  const clip = shownClip(), { length } = queue.rows;
+  byId("stage").hidden = !clip;
+  byId("finished").hidden = Boolean(clip);
+  write(byId("finished").firstElementChild, length ? "That was the last clip" : "No clips match");
+  write(byId("position"), clip ? `Clip ${count(position + 1)} of ${count(length)}` : counted(length, "clip"));
+  byId("previous").disabled = position === 0;
+  byId("next").disabled = !clip;
+  byId("redo").disabled = !decisions.canRedo;
+  list.draw();
+  if (!clip) return;
   const others = clip.labels.filter((label) => label !== clip.label);
   const about = [others.length ? `Also: ${others.join(", ")}` : "", clip.captions[0]].filter(Boolean).join(" · ");
   for (const [id, text] of [["label", clip.label ?? "No label"], ["clip-id", clip.clip_id], ["about", about]]) {
     Object.assign(byId(id), { textContent: text, title: text });
   }
-  Object.assign(byId("score"), { textContent: `${clip.verdict} ${clip.p_single.toFixed(2)}`, className: clip.verdict });
+  byId("clip-id").href = linkTo(clip.clip_id);
+  Object.assign(byId("score"), { textContent: `${clip.verdict} ${clip.score}`, className: clip.verdict });
+  byId("stage").classList.toggle("unsaved", Boolean(clip.isUnsaved));
   for (const button of byId("verdicts").children) {
     button.ariaPressed = button.value === clip.review;
-    button.disabled = !isHeard && button.value !== "unsure";
+    button.disabled = !stage.hasSound && button.value !== "unsure";
   }
-  byId("parts").hidden = clip.parts === 1;
-  byId("parts").querySelector("span").textContent = `Part ${part + 1} of ${count(clip.parts)}`;
-  byId("part-before").disabled = !hasPart(-1);
-  byId("part-after").disabled = !hasPart(1);
-  timeline.show(clip, part);
-  drawTransport();
+  timeline.show(clip);
+  stage.drawOverview(clip.segments);
 }
 
-function drawTransport() {
-  if (!clip) return;
-  const write = (where, text) => where.textContent !== text && (where.textContent = text); // this runs every frame
-  write(byId("play").firstChild, player.isPlaying ? "Pause" : "Play");
-  write(byId("time"), `${clock(timeline.timeS)} of ${clock(clip.duration_s)}`);
+function save(row, verdict, segments, news) {
+  decisions.decide(row, { verdict, segments, in_sample: queue.drawn.has(row) }, news);
 }
 
-async function drawQueue() {
-  byId("position").textContent = clip ? `Clip ${count(position + 1)} of ${count(queue.length)}` : "";
-  const first = Math.max(0, Math.min(position - LISTED_BEFORE, queue.length - LISTED));
-  const rows = queue.slice(first, first + LISTED);
-  if (rows.some((row) => !briefs.has(row))) {
-    const wanted = queue.slice(first, first + 3 * LISTED).filter((row) => !briefs.has(row));
-    const found = await request(`api/briefs?${wanted.map((row) => `row=${row}`).join("&")}`).catch(() => null);
-    for (const each of found ?? []) if (!briefs.has(each.row)) briefs.set(each.row, each);
-    if (found) drawQueue();
-    return;
-  }
-  byId("queue").replaceChildren(...rows.map((row, index) => {
-    const { label, clip_id, p_single, review } = briefs.get(row);
-    return element(
-      "li", { ariaCurrent: first + index === position, onclick: () => act(() => goTo(first + index)) },
-      element("span", {}, label ?? "No label"),
-      element("b", { className: review ?? "score" }, review ?? p_single.toFixed(2)),
-      element("small", { title: clip_id }, clip_id.split("/").at(-1)),
-    );
-  }));
+function saveSegments(row, segments) {
+  save(row, "multi", segments, `saved as multi, with ${counted(segments.length, "segment")}`);
 }
 
-function remember(saved, news) {
-  clips.set(saved.row, Promise.resolve(saved));
-  briefs.set(saved.row, saved);
-  if (saved.row === clip?.row) clip = saved;
-  byId("last").textContent = news;
-}
+/** An action on the clip on the stage. One that came before the clip did would be about a clip that nobody heard. */
+const onClip = (action) => (event) => !stage.isBusy && stage.clip && action(event);
+const onSound = (action) => onClip((event) => stage.hasSound && action(event));
 
-async function save({ row, clip_id, digest, revision }, verdict, segments, news) {
-  const decision = { clip_id, digest, revision, verdict, segments, in_sample: drawn.has(row) };
-  try {
-    remember(await request("api/decisions", decision), `${clip_id}: ${news}`);
-    decidedHere.push(clip_id);
-  } catch (error) {
-    if (error.status) remember(await request(`api/clips/${row}`), `${clip_id}: not saved`);
-    throw error;
-  }
-}
-
-function decide(verdict) {
-  // A key that comes before the next clip does would be a verdict on a clip that nobody heard.
-  if (turning || !clip || (!isHeard && verdict !== "unsure")) return;
-  const judged = clip, from = position;
-  act(async (freeStage) => {
-    if (clip?.row !== judged.row) return; // the last save failed, and its clip is back
-    // The next clip plays while the disk works.
-    const turned = goTo(from + 1).then(freeStage);
-    const [saved] = await Promise.allSettled([save(judged, verdict, null, `saved as ${verdict}`), turned]);
-    if (saved.status === "rejected") return goTo(from);
-    drawQueue();
-    showProgress(isSampling);
-  });
-}
-
-/** Save without moving on. If that fails, the page goes back to what is on disk. */
-let amending = 0, failedAmends = 0;
-function amend(which, verdict, segments, news) {
-  const failedBefore = failedAmends;
-  amending++;
-  act(async () => {
-    try {
-      if (clip?.row !== which.row) throw new Error(`Not saved. ${which.clip_id} was changed as the page left it. Go back to it.`);
-      // A change that builds on one that failed is not saved either.
-      if (failedAmends === failedBefore) await save(clip, verdict, segments, news);
-    } catch (error) {
-      failedAmends++;
-      throw error;
-    } finally {
-      if (!--amending && clip) drawClip();
-    }
-    drawQueue();
-    showProgress(isSampling);
-  }, false);
-}
-
-function saveSegments(which, segments) {
-  amend(which, "multi", segments, `saved as multi, with ${counted(segments.length, "segment")}`);
-}
-
-async function undo() {
-  const undone = await request("api/undo", { clip_id: decidedHere.at(-1) });
-  decidedHere.pop();
-  if (!undone) return void (byId("last").textContent = "There is nothing to undo");
-  remember(undone, `${undone.clip_id}: undone, now ${undone.review ?? "not reviewed"}`);
-  if (undone.row === clip?.row) {
-    drawClip();
-    drawQueue();
-  } else {
-    const rows = queue.includes(undone.row) ? queue : [...queue.slice(0, position), undone.row, ...queue.slice(position)];
-    await goTo(rows.indexOf(undone.row), rows);
-  }
-  showProgress(isSampling);
-}
-
-const step = (by) => act(() => goTo(position + by));
-const stepPart = (by) => act(async () => {
-  if (!hasPart(by)) return;
-  const plays = player.isPlaying || player.hasEnded;
-  showPart(await fetchPart(clip, part + by), plays);
-  fetchAhead();
+const decide = (verdict) => (verdict === "unsure" ? onClip : onSound)(() => {
+  timeline.finishEditing();
+  save(stage.clip.row, verdict, null, `saved as ${verdict}`);
+  goTo(position + 1);
 });
-const whenHeard = (action) => (event) => !turning && clip && isHeard && action(event);
+const clear = onClip(() => shownClip().review && save(stage.clip.row, null, null, "cleared"));
+const step = (by) => ({ repeat }) => !(repeat && stage.isBusy) && goTo(wantedPosition + by);
 
-byId("help").onclick = bindKeys([
-  { keys: ["s", "1"], help: "Single: keep all of it", run: () => decide("single") },
-  { keys: ["m", "2"], help: "Multi: keep only its solo segments", run: () => decide("multi") },
-  { keys: ["u", "3"], help: "Unsure: leave it out", run: () => decide("unsure") },
-  { keys: ["z"], help: "Undo", run: () => act(undo) },
-  { keys: ["c"], help: "Clear your decision on this clip", run: () => !turning && clip?.review && amend(clip, null, null, "cleared") },
-  { keys: ["ArrowDown", "j"], help: "Next clip", repeats: true, run: ({ repeat }) => !(repeat && turning) && step(1) },
-  { keys: ["ArrowUp", "k"], help: "Previous clip", repeats: true, run: ({ repeat }) => !(repeat && turning) && step(-1) },
-  { keys: [" "], help: "Play or pause", run: whenHeard(() => player.toggle()) },
-  { keys: ["r"], help: "Play from the start", run: whenHeard(() => player.play(0)) },
+/** A decision that this tab did not make is first shown, and is undone only by a second press. */
+let offeredRow = null;
+async function undo() {
+  timeline.finishEditing();
+  if (decisions.canUndo) return goToRow(decisions.undo());
+  if (stage.isBusy) return;
+  if (stage.clip && offeredRow === stage.clip.row) {
+    offeredRow = null;
+    return decisions.undo(shownClip());
+  }
+  const row = await fetched("api/latest").catch(({ message }) => showFailure(message));
+  if (row === null) return write(byId("last"), "There is nothing to undo");
+  if (row === undefined) return;
+  await goToRow(row);
+  offeredRow = row;
+  write(byId("last"), "This is the latest decision, from earlier or from another tab. Undo again to take it back.");
+}
+
+function redo() {
+  if (decisions.canRedo) goToRow(decisions.redo());
+}
+
+/** Go on with a random sample, in this order and at this clip if they are given. */
+function startSample(order = null, clipId = null) {
+  filters.order.value = order ?? "sample";
+  loadQueue(clipId);
+}
+
+bindKeys([
+  { keys: ["s", "1"], help: "Single: keep all of it", run: decide("single") },
+  { keys: ["m", "2"], help: "Multi: keep only its solo segments", run: decide("multi") },
+  { keys: ["u", "3"], help: "Unsure: leave it out", run: decide("unsure") },
+  { keys: ["z"], help: "Undo", control: true, run: ({ shiftKey, ctrlKey, metaKey }) => (shiftKey && (ctrlKey || metaKey) ? redo() : undo()) },
+  { keys: ["y"], help: "Redo", control: true, run: redo },
+  { keys: ["c"], help: "Clear your decision on this clip", run: clear },
+  { keys: ["ArrowDown", "j"], help: "Next clip", repeats: true, run: step(1) },
+  { keys: ["ArrowUp", "k"], help: "Previous clip", repeats: true, run: step(-1) },
+  { keys: ["/"], help: "Search", run: () => filters.search.select() },
+  { keys: [" "], help: "Play or pause", run: onSound(() => stage.toggle()) },
+  { keys: ["r"], help: "Play from the start of the view", run: onSound(() => stage.play(stage.view[0])) },
   {
     keys: ["ArrowLeft", "ArrowRight"], help: "Back or on by a second; with Shift, a tenth", repeats: true,
-    run: whenHeard(({ key, shiftKey }) => player.seek(player.timeS + (key === "ArrowLeft" ? -SEEK_S : SEEK_S) / (shiftKey ? 10 : 1))),
+    run: onSound(({ key, shiftKey }) => stage.jumpTo(stage.timeS + (key === "ArrowLeft" ? -SEEK_S : SEEK_S) / (shiftKey ? 10 : 1))),
   },
-  { keys: [",", "."], help: "Earlier or later part of a long recording", run: ({ key }) => stepPart(key === "," ? -1 : 1) },
-  { keys: ["e"], help: "Select the next segment, and play it", run: whenHeard(() => timeline.next()) },
-  { keys: ["n"], help: "New segment at the playhead", run: whenHeard(() => timeline.add()) },
+  { keys: [",", "."], help: "Earlier or later in a long recording", run: onClip(({ key }) => stage.shift(key === "," ? -1 : 1)) },
+  { keys: ["g"], help: "Go to a time in a long recording", run: onClip(() => byId("go").elements.time.focus()) },
+  { keys: ["e"], help: "Select the next segment, and play it", run: onSound(() => timeline.next()) },
+  { keys: ["n"], help: "New segment at the playhead", run: onSound(() => timeline.add()) },
   {
     keys: ["i", "o"], help: "Move the segment's start (in) or end (out) to the playhead",
-    run: whenHeard(({ key }) => timeline.setEdge(key.toLowerCase() === "i" ? "start_s" : "end_s")),
+    run: onSound(({ key }) => timeline.setEdge(key.toLowerCase() === "i" ? "start_s" : "end_s")),
   },
-  { keys: ["l"], help: "Label the segment; Enter confirms", run: whenHeard(() => timeline.editLabel()) },
-  { keys: ["Delete", "Backspace"], help: "Remove the segment", run: whenHeard(() => timeline.remove()) },
-  { keys: ["Escape"], help: "Select no segment", run: whenHeard(() => timeline.deselect()) },
+  { keys: ["l"], help: "Label the segment; Enter confirms", run: onSound(() => timeline.editLabel()) },
+  { keys: ["Delete", "Backspace"], help: "Remove the segment", run: onSound(() => timeline.remove()) },
+  { keys: ["Escape"], help: "Select no segment", run: onSound(() => timeline.deselect()) },
 ]);
-document.addEventListener("keydown", (event) => {
-  const isUndo = (event.ctrlKey || event.metaKey) && !event.shiftKey && event.key === "z";
-  if (isUndo && !event.repeat && !event.target.closest("input")) act(undo);
-});
-
-for (const button of byId("verdicts").children) button.onclick = () => decide(button.value);
-byId("undo").onclick = () => act(undo);
-byId("play").onclick = whenHeard(() => player.toggle());
-byId("part-before").onclick = () => stepPart(-1);
-byId("part-after").onclick = () => stepPart(1);
-byId("goal").oninput = () => showProgress(isSampling);
-byId("goal").onkeydown = ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur();
-byId("start-sample").onclick = () => {
-  if (!isSampling) filters.order.value = "sample";
-  act(loadQueue);
+for (const button of byId("verdicts").children) bindAnswer(button, decide(button.value));
+bindAnswer(byId("undo"), undo);
+bindAnswer(byId("redo"), redo);
+byId("previous").onclick = step(-1);
+byId("next").onclick = step(1);
+byId("play").onclick = onSound(() => stage.toggle());
+byId("earlier").onclick = onClip(() => stage.shift(-1));
+byId("later").onclick = onClip(() => stage.shift(1));
+byId("go").onsubmit = (event) => {
+  event.preventDefault();
+  const field = event.target.elements.time, timeS = secondsIn(field.value);
+  field.ariaInvalid = Number.isNaN(timeS);
+  if (Number.isNaN(timeS) || stage.isBusy) return;
+  field.value = "";
+  field.blur();
+  stage.jumpTo(timeS);
 };
-byId("filters").onchange = ({ target }) => {
+
+let searchTimer = 0;
+byId("filters").oninput = ({ target }) => {
   if (target === filters.verdict && target.value === "unsure") filters.shown.value = "reviewed";
-  target.blur(); // or S would choose "Single" in the list
-  act(loadQueue);
+  // Someone who searches wants to find the clip, reviewed or not.
+  if (target === filters.search && target.value && filters.shown.value === "unreviewed") filters.shown.value = "all";
+  clearTimeout(searchTimer);
+  searchTimer = setTimeout(() => loadQueue(), target === filters.search ? SEARCH_AFTER_MS : 0);
+};
+byId("filters").onsubmit = (event) => {
+  event.preventDefault();
+  filters.search.blur();
 };
 autoplay.checked = localStorage.getItem("solomix-autoplay") !== "false";
-autoplay.onchange = () => {
-  localStorage.setItem("solomix-autoplay", autoplay.checked);
-  autoplay.blur();
-};
-player.addEventListener("change", drawTransport);
-// Turning the page under a half-typed label would make keys of its other letters.
-player.addEventListener("ended", () => autoplay.checked && hasPart(1) && !turning && !timeline.isEditing && stepPart(1));
+autoplay.onchange = () => localStorage.setItem("solomix-autoplay", autoplay.checked);
+stage.mayPlayOn = () => !timeline.isEditing;
+stage.addEventListener("view", () => stage.clip?.row === queue.rows[position] && draw());
+onReturn(() => {
+  decisions.forgetAllBut(stage.clip?.row);
+  list.draw();
+  progress.refresh();
+});
 
-for (const [name, value] of new URLSearchParams(location.search)) {
-  const filter = filters.namedItem(name);
-  if (!filter) continue;
-  filter.value = name === "label" ? `=${value}` : value;
-  filter.selectedIndex = Math.max(filter.selectedIndex, 0);
+const asked = new URLSearchParams(location.search);
+for (const filter of filters) {
+  if (asked.has(filter.name)) filter.value = (filter === filters.label ? "=" : "") + asked.get(filter.name);
+  if (filter.selectedIndex < 0) filter.selectedIndex = 0;
 }
-act(loadQueue);
+loadQueue(asked.get("clip"));
