@@ -1,8 +1,9 @@
-"""Start a solomix command as a server on loopback, and open its pages in Chromium."""
+"""Start a solomix command as a server on loopback, and open its pages in Chromium or Firefox."""
 
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -20,7 +21,17 @@ CHROMIUM_FLAGS = (
     "--disable-component-update",
     "--disable-sync",
 )
-PATIENCE_MS = 60_000  # for a busy machine; nothing asserts on time
+FIREFOX_SETTINGS = {  # geckodriver turns off updates and telemetry, and with no names nothing else is reached
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "dom.push.connection.enabled": False,
+    "dom.ipc.processPrelaunch.enabled": False,
+}
+PHONE = {"size": (375, 667), "has_touch": True, "is_mobile": True}
+PATIENCE_MS = 15_000  # for a busy machine; nothing asserts on time
 
 
 @dataclass
@@ -59,6 +70,37 @@ def serving(*arguments, port=0):
 
 
 @contextmanager
+def hosting(app, secret="secret", port=0):
+    """Serve `app` behind the guards in a thread of this process, which is quicker. Yields its link."""
+    import uvicorn
+
+    from solomix.pages.guards import Guards
+    from solomix.pages.server import _running
+
+    config = uvicorn.Config(Guards(app, secret), log_config=None, lifespan="off", timeout_graceful_shutdown=1)
+    with socket.create_server(("127.0.0.1", port)) as listener, _running(uvicorn.Server(config), listener):
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/"
+
+
+@contextmanager
+def firefox():
+    """A Selenium driver of the browser on PATH. Playwright drives only its own build of Firefox."""
+    path, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
+    if not (path and driver):
+        pytest.skip("Firefox and geckodriver are not both on PATH")
+    from selenium import webdriver
+
+    options = webdriver.FirefoxOptions()
+    options.binary_location = path
+    options.add_argument("-headless")
+    options.ignore_local_proxy_environment_variables()
+    for name, value in FIREFOX_SETTINGS.items():
+        options.set_preference(name, value)
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as started:
+        yield started
+
+
+@contextmanager
 def chromium():
     """The browser on PATH. It is slow to start, so hold it in a module's fixture."""
     path = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -70,13 +112,13 @@ def chromium():
 
 
 @contextmanager
-def open_page(browser, link, color_scheme="light", size=(1280, 800)):
+def open_page(browser, link, color_scheme="light", size=(1280, 800), **options):
     """A page with its own cookies and storage.
 
     The block fails if a script raised, or if the content security policy had to refuse something.
     """
     viewport = dict(zip(("width", "height"), size, strict=True))
-    with browser.new_context(color_scheme=color_scheme, viewport=viewport) as context:
+    with browser.new_context(color_scheme=color_scheme, viewport=viewport, **options) as context:
         context.set_default_timeout(PATIENCE_MS)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(str(error)))
@@ -84,3 +126,34 @@ def open_page(browser, link, color_scheme="light", size=(1280, 800)):
         page.goto(link)
         yield page
         assert not faults, faults
+
+
+def hold(page, pattern):
+    """Stall the requests that match. The function that is returned waits for one, and then lets all through."""
+    held, is_open = [], []
+    page.route(pattern, lambda route: route.continue_() if is_open else held.append(route))
+
+    def release():
+        while not held:
+            page.wait_for_timeout(10)
+        is_open.append(True)
+        for route in held:
+            route.continue_()
+
+    return release
+
+
+def lose_a_reply(page, pattern):
+    """The next request that matches reaches the server, and its reply never comes back."""
+
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    page.route(pattern, lose, times=1)
+
+
+def expect_text(page, **texts):
+    """Each name is an element's id."""
+    for name, text in texts.items():
+        expect(page.locator("#" + name.replace("_", "-"))).to_contain_text(text)

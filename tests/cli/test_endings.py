@@ -194,7 +194,7 @@ def test_a_script_gets_a_servers_link_and_stops_it(corpus, tmp_path):
         facts = json.loads(process.stdout.readline())
         link = urlsplit(facts["link"])
         stalled = socket.create_connection((link.hostname, link.port))
-        stalled.sendall(f"POST /api/undo HTTP/1.1\r\nHost: {link.netloc}\r\n".encode())
+        stalled.sendall(f"POST {link.path}api/undo HTTP/1.1\r\nHost: {link.netloc}\r\n".encode())
         stalled.sendall(b"Content-Type: application/json\r\nContent-Length: 9\r\n\r\n{")
         with build_opener(ProxyHandler({})).open(facts["link"] + "api/progress") as reply:
             assert json.load(reply)["clips"] == 12 and facts["out"] == str(tmp_path / "run")

@@ -25,7 +25,7 @@ from solomix.corpus.sources import read_sources
 from solomix.errors import SolomixError
 from solomix.io import clip_files, ranges, remote
 from solomix.io.remote import StorageError
-from solomix.reviewing.clips import details, part_media
+from solomix.reviewing.clips import details, sound_in_view
 from solomix.reviewing.session import Review
 from solomix.separation.separating import _result_folders
 
@@ -189,7 +189,8 @@ class TestCommands:
         assert list(solomix.curate(urls["shards"], tmp_path, workers=1).decisions) == [clip["clip_id"]]
         with DecisionLog(tmp_path) as log:
             review = Review(tmp_path, read_unreviewed(tmp_path), log)
-            assert len(part_media(review, 0, 0)[0]) == 57_600
+            audio, rate_hz = sound_in_view(review, 0, 0, 1.2)
+            assert len(audio) == round(1.2 * rate_hz)
 
 
 class TestLongRecordings:

@@ -16,6 +16,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 import solomix
+from solomix.cli import listen as cli
 from solomix.listening import serving as listening
 from solomix.listening.app import study_app
 from solomix.pages.guards import Guards
@@ -31,7 +32,7 @@ def study(trial):
 
 @pytest.fixture
 def client(study):
-    return TestClient(Guards(study_app(study)), "http://127.0.0.1")
+    return TestClient(Guards(study_app(study), "secret"), "http://127.0.0.1/secret/")
 
 
 def join(client, code=CODE, name=None, **more):
@@ -91,6 +92,33 @@ def test_a_voter_is_known_by_a_code_and_cannot_be_replaced_by_name(client, study
     assert [voter["voter"] for voter in study.voters()] == ["Robot"]
 
 
+def test_a_vote_is_replaced_only_by_a_page_that_showed_it(client, study):
+    join(client)
+    votes = [("1", None), ("1", None), ("2", None), ("tie", "2"), ("2", "1")]
+    replies = [
+        client.post(f"api/voters/{CODE}/1", json={"choice": new, "replaces": old}) for new, old in votes
+    ]
+    assert [reply.status_code for reply in replies] == [200, 200, 409, 409, 200]
+    assert replies[-1].json()["choices"] == ["2", *[None] * 5]
+
+
+def test_the_organiser_has_every_code_and_can_leave_a_voter_out(client, trial, caplog):
+    caplog.set_level("INFO", "solomix")
+    for code, name in ((CODE, "Robot"), ("B" * 12, "Careless one"), ("C" * 12, "Late")):
+        join(client, code, name)
+    for code, position in ((CODE, 1), (CODE, 2), ("B" * 12, 1)):
+        client.post(f"api/voters/{code}/{position}", json={"choice": "tie"})
+    assert "Late joined, with the code CCCC-CCCC-CCCC" in caplog.text
+    said = cli.votes(trial.out, ["careless  ONE"])
+    assert said.facts["results"][0]["votes"] == 2 and "CCCC-CCCC-CCCC" in said.text
+    page = (trial.out / "results.html").read_text()
+    assert "request: Careless one." in page and "CCCC" not in page
+    assert pl.read_csv(trial.out / "votes.csv")["is_left_out"].to_list() == [True, False, False]
+    assert sorted(pl.read_csv(trial.out / "results-by-item.csv")["ties"]) == [0, 0, 0, 0, 1, 1]
+    with pytest.raises(solomix.SolomixError, match="No voter is called 'Nobody'"):
+        solomix.votes(trial.out, leave_out="Nobody")
+
+
 def test_only_a_voters_own_sounds_can_be_reached(client, study, trial):
     join(client)
     solomix.votes(trial.out)
@@ -123,7 +151,7 @@ def test_a_failure_is_admitted_without_naming_a_file(client, study, trial, caplo
     assert "/" not in failures[0].text and "study.sqlite" in caplog.text and not study.has_votes()
 
 
-def test_the_link_beyond_loopback_outlasts_a_restart(trial, monkeypatch):
+def test_the_link_outlasts_a_restart(trial, monkeypatch):
     served = []
     monkeypatch.setattr("solomix.pages.server.serve", lambda app, title, *where: served.append(where))
     solomix.listen(trial.a, trial.b, trial.items, out=trial.out)

@@ -5,9 +5,9 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 
-from solomix.listening.results import agreement, vote_results
+from solomix.listening.results import agreement, finding, vote_results
 
 
 def table(points, benchmark="x", is_simulated=False):
@@ -63,6 +63,36 @@ def test_repeated_opinions_are_not_new_evidence():
         assert row["p_value"] > 0.1 and row["share_a_low"] < 0.5
     row = overall(np.random.default_rng(0).random((20, 30)) < 0.65)
     assert row["p_value"] < 0.01 and 0.5 < row["share_a_low"] < 0.65 < row["share_a_high"]
+
+
+def test_one_voter_gets_students_interval_and_the_sign_test():
+    points = np.random.default_rng(0).choice([0, 0.5, 1], 80, p=[0.3, 0.1, 0.6])
+    row, plain = overall([points]), ttest_1samp(points, 0.5)
+    assert (row["share_a_low"], row["share_a_high"]) == pytest.approx(plain.confidence_interval())
+    assert row["p_value"] == pytest.approx(plain.pvalue)
+    wins, losses = int((points == 1).sum()), int((points == 0).sum())
+    assert row["recordings_p_value"] == pytest.approx(binomtest(wins, wins + losses).pvalue)
+
+
+@pytest.mark.parametrize("vote", [0, 0.5, 1])
+def test_a_second_voters_single_vote_changes_little(vote):
+    alone, late = np.arange(100) < 90, np.r_[vote, np.full(99, np.nan)]
+    before, after = overall([alone]), overall([alone, late])
+    assert after["p_value"] < 1e-6 and after["share_a_low"] == pytest.approx(before["share_a_low"], abs=0.015)
+
+
+@pytest.mark.parametrize("for_b", [(0, 11, 22), (0, 10, 20), (0, 1, 12), (0, 1, 2)])
+def test_27_to_3_from_three_voters_names_the_winner(for_b):
+    row = overall(~np.isin(np.arange(30), for_b).reshape(3, 10))
+    assert row["p_value"] < 0.05 and row["share_a_low"] > 0.5 and "The votes favour A" in finding(row)
+    assert (row["voters_for_a"], row["voters_p_value"]) == (3, 0.25)
+
+
+def test_no_winner_comes_with_its_reason():
+    assert "that takes 6 recordings" in finding(overall(np.ones((3, 4))))
+    assert "could be anywhere from" in finding(overall([np.arange(20) % 2]))
+    differing = overall([np.arange(100) < 95, np.arange(100) < 55])
+    assert "These voters favour A on 55 of 60 recordings. But they differ" in finding(differing)
 
 
 def test_simulated_votes_never_join_peoples():

@@ -15,6 +15,7 @@ from solomix import SolomixError
 from solomix.corpus.decisions import Stretch
 from solomix.corpus.generated import GeneratedSet
 from solomix.corpus.sources import read_sources
+from solomix.reviewing.queues import Filters, queue_of
 
 DECIDED = {
     "dog/a.wav": "multi",
@@ -180,7 +181,7 @@ def test_queues_order_and_filter(reviewed, reviewing):
     with reviewing(reviewed) as review:
 
         def names(*choice):
-            return "".join(review.clip(row)["clip_id"][-5] for row in review.queue(*choice))
+            return "".join(review.clip(row)["clip_id"][-5] for row in queue_of(review, Filters(*choice)).rows)
 
         assert names("uncertain", None, None, "all") == "bdeca"
         assert names("uncertain", None, None, "unreviewed") == "b"

@@ -30,6 +30,7 @@ def answers(clip_ids, truth, sample=None):
 def test_the_interval_is_the_exact_one_and_closes_when_all_is_heard(hits, sampled):
     expected = binomtest(hits, sampled).proportion_ci()
     assert share_interval(hits, sampled, 10**9) == pytest.approx(expected, abs=1e-6)
+    assert share_interval(hits, sampled, sampled + 1) == pytest.approx(expected, abs=1e-6)
     assert share_interval(hits, sampled, sampled) == (hits / sampled, hits / sampled)
 
 
@@ -50,7 +51,12 @@ def test_a_clip_that_is_passed_over_holds_back_those_after_it():
     sample = sample_of(clips)
     made = answers(sample.kept["clip_id"].head(30), truth, "one")
     del made[sample.kept["clip_id"][12]]
-    assert (sample.estimate(made).sampled, sample.waiting(made)) == (12, 17)
+    assert (sample.estimate(made).sampled, *sample.skipped(made)) == (
+        12,
+        "sample",
+        sample.kept["clip_id"][12],
+        17,
+    )
 
 
 def test_unsure_counts_against_and_another_detector_needs_another_sample():
