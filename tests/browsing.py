@@ -1,5 +1,6 @@
 """Start a solomix command as a server on loopback, and open its pages in Chromium or Firefox."""
 
+import os
 import re
 import shutil
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -27,11 +29,12 @@ FIREFOX_SETTINGS = {  # geckodriver turns off updates and telemetry, and with no
     "network.trr.mode": 5,
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
+    "devtools.jsonview.enabled": False,
     "dom.push.connection.enabled": False,
     "dom.ipc.processPrelaunch.enabled": False,
 }
 PHONE = {"size": (375, 667), "has_touch": True, "is_mobile": True}
-PATIENCE_MS = 15_000  # for a busy machine; nothing asserts on time
+PATIENCE_MS = 60_000  # for a busy machine; nothing asserts on time
 
 
 @dataclass
@@ -93,10 +96,13 @@ def firefox():
     options = webdriver.FirefoxOptions()
     options.binary_location = path
     options.add_argument("-headless")
-    options.ignore_local_proxy_environment_variables()
     for name, value in FIREFOX_SETTINGS.items():
         options.set_preference(name, value)
-    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as started:
+    offline = {"SE_OFFLINE": "true", "SE_AVOID_STATS": "true", "no_proxy": "localhost,127.0.0.1"}
+    with (
+        patch.dict(os.environ, offline),
+        webdriver.Firefox(options, webdriver.FirefoxService(driver)) as started,
+    ):
         yield started
 
 
@@ -129,7 +135,7 @@ def open_page(browser, link, color_scheme="light", size=(1280, 800), **options):
 
 
 def hold(page, pattern):
-    """Stall the requests that match. The function that is returned waits for one, and then lets all through."""
+    """Stall the requests that match. Returns a function that waits for one, then lets all through."""
     held, is_open = [], []
     page.route(pattern, lambda route: route.continue_() if is_open else held.append(route))
 

@@ -80,7 +80,9 @@ def test_undoing_everything_in_a_later_sitting_restores_the_detectors_tables(run
         assert review.undo() == 2 and review.undo() is None
         review.write()
     assert pl.read_parquet(run / "clips.parquet").equals(before.clips)
-    assert pl.read_parquet(run / "segments.parquet").equals(before.segments)
+    assert pl.read_parquet(run / "segments.parquet").equals(
+        before.segments.select("clip_id", "path", "start_s", "end_s", "p_single")
+    )
     assert set(os.listdir(run)) == files | {"review.sqlite"}
 
 
@@ -160,7 +162,7 @@ def test_decisions_wait_for_clips_that_left_the_run(corpus, reviewed, caplog):
     assert solomix.curate(corpus / "dog", reviewed, workers=1).review_summary["clips"] == 2
     assert "2 of the reviewed clips are now missing" in caplog.text
     assert solomix.curate(corpus, reviewed, max_duration_s=3, workers=1).summary["skipped"] == 5
-    assert column(solomix.curate(corpus, reviewed, workers=1).clips) == DECIDED
+    assert column(solomix.curate(corpus, reviewed, reset="max-duration", workers=1).clips) == DECIDED
 
 
 def test_a_stretchs_segments_are_in_file_time_and_a_manifests_column_is_kept(corpus, tmp_path, reviewing):

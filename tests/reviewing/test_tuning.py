@@ -17,7 +17,7 @@ from solomix import SolomixError
 from solomix.audio.synthesis import synthesise
 from solomix.cli.main import app
 from solomix.detector import model as detector
-from solomix.reviewing.refitting import Examples, _best_head, _hear, _scores_with, fit_head
+from solomix.reviewing.refitting import Examples, _best_head, _deciding_windows, _scores_with, fit_head
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_a_held_out_score_is_what_curate_would_give_for_short_and_long_clips(tmp
     sounds = {"short.wav": siren[:RATE], "long.wav": np.concatenate([siren, siren + engine])}
     paths = [str(save(tmp_path / name, 0.05 * audio / audio.std())) for name, audio in sounds.items()]
     clips, base = pl.DataFrame({"path": paths, "start_s": None, "end_s": None}), detector.tunable_base(None)
-    windows = _hear(clips, base, [None, None], "", 1)
+    windows = _deciding_windows(clips, base, [None, None], "", 1)
     upside_down = detector.Head(-1.0, 0.3, np.zeros(len(windows[0].summary)))  # so another window decides
     detector.save_tuned(tmp_path / "model", base, upside_down, {})
     expected = [solomix.detect(path, detector=tmp_path / "model").p_single for path in paths]

@@ -45,7 +45,8 @@ export class Stage extends EventTarget {
     this.picture.box.onclick = ({ clientX }) => this.hasSound && this.play(this.timeAt(clientX));
     this.player.addEventListener("change", () => this.#drawTransport());
     this.player.addEventListener("ended", () => {
-      if (this.#untilS > this.view[1] && this.mayPlayOn()) this.play(this.view[1], this.#untilS);
+      const hasMore = Math.min(this.#untilS, this.clip.duration_s) > this.view[1] + 0.01;
+      if (hasMore && this.mayPlayOn()) this.play(this.view[1], this.#untilS);
     });
     byId("overview").onclick = ({ clientX, currentTarget }) => {
       const { left, width } = currentTarget.getBoundingClientRect();
@@ -84,7 +85,7 @@ export class Stage extends EventTarget {
       const view = fitsAView ? viewOf(this.clip, fromS - 1, Math.max(lengthS, VIEW_S)) : viewOf(this.clip, fromS);
       if (!(await this.#look(view))) return;
     }
-    this.#untilS = Math.min(untilS, this.clip.duration_s);
+    this.#untilS = untilS;
     this.player.play(fromS - this.view[0], untilS - this.view[0]);
   }
 
