@@ -160,7 +160,7 @@ def accuracy(clean, planted, rng):
 
 
 def scale(clean, count, rng):
-    """Signatures with the real clips' landmark times and random bits. A tenth are copies, 1 bit in 8 flipped."""
+    """The real clips' landmark times, with random bits. A tenth are copies, with 1 bit in 8 flipped."""
     real, signatures = [signature([audio]) for audio in clean], pl.Series(dtype=pl.Binary)
     for _ in range(count // 1000):
         part = [np.frombuffer(real[row], LANDMARK).copy() for row in rng.integers(len(real), size=900)]

@@ -5,7 +5,7 @@ A pair is then confirmed if enough of its landmarks agree at one offset.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ MIN_SCORE, MIN_MATCHES, MIN_UNSUPPORTED_MATCHES = 16, 2, 7
 MIN_SCORE_PER_ROOT = 3.0  # for the square root of the number of landmarks in the overlap
 SEARCH_LANDMARKS = 150  # on each side of a candidate, in which the best offset is sought
 MATCH_REACH_TICKS = round(1 / TICK_S)  # sound within a second of a match counts as shared
+MIN_SINGLE_VOTES = 1_000
 MAX_TRIES = 16  # for one clip, among pairs that would not join two groups
 
 
@@ -56,6 +57,8 @@ def find_copies(signatures: pl.Series | Sequence[bytes | None]) -> pl.DataFrame:
     Of many copies of one sound, enough pairs are listed to link them all, and not every pair.
     """
     signatures = pl.Series(signatures, dtype=pl.Binary).fill_null(b"")
+    if signatures.is_empty():
+        return PAIR_SCHEMA.to_frame()
     parents, tries, pairs = list(range(len(signatures))), Counter[int](), []
 
     def root(row: int) -> int:
@@ -90,24 +93,27 @@ def linked_groups(count: int, pairs: pl.DataFrame) -> np.ndarray:
 def _candidates(signatures: pl.Series) -> pl.DataFrame:
     """Pairs of rows, the likeliest first, each with the time in both of their most alike landmarks."""
     counts = signatures.bin.size().to_numpy() // LANDMARK.itemsize
-    columns = ("row", "other_row", "tick", "other_tick", "distance", "votes")
-    found = pl.DataFrame(schema=dict.fromkeys(columns, pl.Int32))
-    for band in range(BAND_COUNT if counts.any() else 0):
-        rows, ticks, bits = _sorted_band(signatures, counts, band)
-        for one, other in _near_landmarks(bits):
-            is_apart = rows[one] != rows[other]
-            one, other = one[is_apart], other[is_apart]
-            extra = counts[rows[one]].astype(int) - counts[rows[other]]
-            is_first = (extra > 0) | (extra == 0) & (rows[one] < rows[other])
-            one, other = np.where(is_first, one, other), np.where(is_first, other, one)
-            distances = np.bitwise_count(bits[one] ^ bits[other])
-            values = rows[one], rows[other], ticks[one], ticks[other], distances, np.ones(len(one))
-            found.vstack(
-                pl.DataFrame([each.astype(np.int32) for each in values], found.schema), in_place=True
-            )
-        best = pl.col("tick", "other_tick", "distance").get(pl.col("distance").arg_min())
-        found = found.group_by("row", "other_row").agg(best, pl.col("votes").sum())
-    return found.sort(-pl.col("votes"), "row", "other_row").select(columns[:4])
+    found = [_band_candidates(signatures, counts, band) for band in range(BAND_COUNT)]
+    best = pl.col("tick", "other_tick", "distance").get(pl.col("distance").arg_min())
+    pairs = pl.concat(found).group_by("row", "other_row").agg(best, pl.col("votes").sum())
+    pairs = pairs.sort(-pl.col("votes"), "distance", "row", "other_row")
+    # One alike landmark is often chance, and more often in a larger corpus, so only the best such are tried.
+    count = (pairs["votes"] > 1).sum() + max(MIN_SINGLE_VOTES, len(signatures) // 50)
+    return pairs.head(int(count)).select("row", "other_row", "tick", "other_tick")
+
+
+def _band_candidates(signatures: pl.Series, counts: np.ndarray, band: int) -> pl.DataFrame:
+    rows, ticks, bits = _sorted_band(signatures, counts, band)
+    one, other = _near_landmarks(bits)
+    extra = counts[rows[one]].astype(int) - counts[rows[other]]
+    is_first = (extra > 0) | (extra == 0) & (rows[one] < rows[other])
+    one, other = np.where(is_first, one, other), np.where(is_first, other, one)
+    hits = pl.DataFrame(
+        {"row": rows[one], "other_row": rows[other], "tick": ticks[one], "other_tick": ticks[other]}
+    )
+    hits = hits.with_columns(distance=np.bitwise_count(bits[one] ^ bits[other]))
+    hits = hits.filter(pl.col("row") != pl.col("other_row")).group_by("row", "other_row")
+    return hits.agg(pl.all().get(pl.col("distance").arg_min()), votes=pl.len().cast(pl.Int32))
 
 
 def _sorted_band(signatures: pl.Series, counts: np.ndarray, band: int) -> list[np.ndarray]:
@@ -117,25 +123,26 @@ def _sorted_band(signatures: pl.Series, counts: np.ndarray, band: int) -> list[n
         records = np.frombuffer(b"".join(signatures.slice(start, ROWS_AT_ONCE)), LANDMARK)
         own_counts = counts[start : start + ROWS_AT_ONCE]
         rows = np.arange(start, start + len(own_counts), dtype=np.int32).repeat(own_counts)
-        at = np.flatnonzero(records["place"] % PLACES_PER_TICK == band)
+        at = np.flatnonzero(records["place"] & (PLACES_PER_TICK - 1) == band)
         parts.append((rows[at], records["place"][at] // PLACES_PER_TICK, records["bits"][at]))
     rows, ticks, bits = map(np.concat, zip(*parts, strict=True))
     order = np.argsort(bits)
     return [rows[order], ticks[order], bits[order]]
 
 
-def _near_landmarks(bits: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Positions in the sorted `bits` of pairs that are nearly equal."""
-    is_repeat = bits[1:] == bits[:-1]
-    yield np.flatnonzero(is_repeat), np.flatnonzero(is_repeat) + 1
-    distinct = np.concat([bits[:1], bits[1:][~is_repeat]])
+def _near_landmarks(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in the sorted `bits` of pairs that are nearly equal. Each pair is given once."""
+    repeats = np.flatnonzero(bits[1:] == bits[:-1])
+    distinct, near = np.delete(bits, repeats), []
     for rotation in SORT_ROTATIONS:
         keys = _rotated(distinct, rotation)
         keys.sort()
-        for gap in (1, 2):
-            near = np.flatnonzero(np.bitwise_count(keys[gap:] ^ keys[:-gap]) <= MAX_CANDIDATE_BITS)
-            one, other = (bits.searchsorted(_rotated(keys[at], -rotation)) for at in (near, near + gap))
-            yield one, other
+        at = np.flatnonzero(np.bitwise_count(keys[1:] ^ keys[:-1]) <= MAX_CANDIDATE_BITS)
+        near.append(np.sort(_rotated(np.stack([keys[at], keys[at + 1]]), -rotation), axis=0))
+    lower, higher = np.concat(near, axis=1)
+    pairs = pl.DataFrame({"lower": lower, "higher": higher}).unique().sort(pl.all())
+    one, other = (bits.searchsorted(column.to_numpy()) for column in pairs)
+    return np.concat([repeats, one]), np.concat([repeats + 1, other])
 
 
 def _rotated(bits: np.ndarray, count: int) -> np.ndarray:
