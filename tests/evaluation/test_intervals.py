@@ -60,7 +60,8 @@ def test_the_p_value_agrees_with_the_interval():
         assert bootstrap(values, *groupings).p_value(end - outwards) > 0.05
 
 
-def test_one_cluster_proves_nothing():
+def test_one_or_two_clusters_prove_nothing():
+    assert mean_interval([1, 3]) == (2, -math.inf, math.inf)
     assert mean_interval([1, 2, 3], ["a"] * 3, [0, 1, 2]) == (2, -math.inf, math.inf)
     assert bootstrap([1, 2, 3], ["a"] * 3).p_value() == 1
     assert mean_interval([0, 0, 0]) == (0, 0, 0)

@@ -20,7 +20,7 @@ class Page:
     def find(self, selector, text=""):
         """Waits until an element that matches holds the text."""
         script = """const [selector, text] = arguments;
-            return [...document.querySelectorAll(selector)].find((each) => each.textContent.includes(text));"""
+            return [...document.querySelectorAll(selector)].find((one) => one.textContent.includes(text))"""
         wait = WebDriverWait(self.driver, PATIENCE_MS / 1000, poll_frequency=0.05)
         return wait.until(lambda driver: driver.execute_script(script, selector, text), f"{selector}: {text}")
 

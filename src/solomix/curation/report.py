@@ -1,5 +1,6 @@
 """report.html for a run: what was kept, what went wrong, and examples to hear."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from solomix.detector.inputs import FRAME_S
 from solomix.io.folders import REPORT_FILE
 from solomix.messages import duration
 from solomix.pages.players import EXAMPLE_S, Player, read_to_play
-from solomix.pages.shell import plot_line, stretch_text, write_page
+from solomix.pages.shell import plot_line, render_page, stretch_text, write_page
 
 EXAMPLES_PER_GROUP = 6
 MAX_ROWS = 600
@@ -46,8 +47,21 @@ def write_run_report(run: Run) -> None:
         doubts=_doubts(run) if run.settings.get("clap") else None,
         problems=problems.select(*PLACE, "verdict", "reason").head(MAX_ROWS).to_dicts(),
         num_problems=problems.height,
-        groups=_example_groups(run, threshold),
+        groups=_example_groups(run, threshold, EXAMPLES_PER_GROUP),
     )
+
+
+def run_html(run: Run) -> str:
+    """For a notebook: the totals, and the first example of each of the report's groups."""
+    groups = _example_groups(run, run.settings["threshold"], 1)
+    players = [
+        replace(example["player"], name=f"{title}: {example['name']}")
+        for title, examples in groups.items()
+        for example in examples
+        if not example["problem"]
+    ]
+    values = {"run": run, "summary": run.summary, "report": run.folder / REPORT_FILE, "players": players}
+    return render_page("curation/notebook.html", **values)
 
 
 def _counts(clips: pl.DataFrame, verdict: str) -> list[int]:
@@ -65,13 +79,13 @@ def _doubts(run: Run) -> dict[str, Any]:
     }
 
 
-def _example_groups(run: Run, threshold: float) -> dict[str, list[dict[str, Any]]]:
+def _example_groups(run: Run, threshold: float, most: int) -> dict[str, list[dict[str, Any]]]:
     score, verdict = pl.col("p_single"), pl.col("verdict")
     left = run.clips.select("clip_id", *PLACE, "label", "verdict", "duration_s", "p_single").drop_nulls(
         "p_single"
     )
     # A small run shares its clips out among the groups, rather than showing one twice.
-    count = min(EXAMPLES_PER_GROUP, -(-left.height // 3))
+    count = min(most, -(-left.height // 3))
     chosen = {}
     for title, belongs, order in (
         ("Surest single", verdict == "single", -score),

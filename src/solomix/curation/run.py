@@ -101,6 +101,11 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r}, {self.summary})"
 
+    def _repr_html_(self) -> str:
+        from solomix.curation.report import run_html
+
+        return run_html(self)
+
 
 def write_run(
     clips: pl.DataFrame, out: Path, options: RunSettings, engine: Engine, source_warnings: Sequence[str] = ()

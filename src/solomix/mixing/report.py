@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from solomix.audio import levels
-from solomix.audio.decode import read_audio
 from solomix.io.folders import REPORT_FILE
-from solomix.mixing.sets import MixtureSet
+from solomix.mixing.notebook import for_speakers
+from solomix.mixing.recipe import BACKGROUND
+from solomix.mixing.sets import POSITION_COLUMNS, MixtureSet
 from solomix.pages.players import EXAMPLE_S, Player, busiest_stretch, listening_gain
 from solomix.pages.shell import plot_line, stretch_text, write_page
 
@@ -25,6 +26,7 @@ def write_mixtures_report(mixtures: MixtureSet) -> None:
         table.filter(pl.col("stems").list.len() > 1)
         .select(pl.col("level_db", "distances", "labels").list.slice(1))
         .explode("level_db", "distances", "labels")
+        .filter(pl.col("distances").ne_missing(BACKGROUND))
     )
     reach_db = max(settings["gamma_db"], np.ceil(np.abs(added["level_db"].to_numpy()).max(initial=1)))
     counts, _ = np.histogram(added["level_db"], HISTOGRAM_BINS, (-reach_db, reach_db))
@@ -37,33 +39,57 @@ def write_mixtures_report(mixtures: MixtureSet) -> None:
         "mixing/report.html",
         settings=settings,
         count=table.height,
+        durations_s=table["duration_s"],
+        has_background=(table["distances"].list.last() == BACKGROUND).any(),
         num_clips=table["clip_ids"].explode().n_unique(),
         distances=added["distances"].value_counts(normalize=True).sort("distances", nulls_last=True).rows(),
         histogram=[("third", "added sounds", counts.tolist())],
         example_s=EXAMPLE_S,
         reach_db=reach_db,
         classes=classes.sort("count", "labels", descending=[True, False]).head(MAX_ROWS).to_dicts(),
-        examples=[_example(mixtures, row) for row in table.head(EXAMPLES).to_dicts()],
+        examples=[_example(mixtures, index) for index in range(min(EXAMPLES, table.height))],
     )
 
 
-def _example(mixtures: MixtureSet, row: dict[str, Any]) -> dict[str, Any]:
-    rate_hz, name = mixtures.settings["rate_hz"], row["mixture"]
-    whole = [read_audio(mixtures.folder / file, rate_hz) for file in (name, *row["stems"])]
+def _example(mixtures: MixtureSet, index: int) -> dict[str, Any]:
+    made, row = mixtures[index], mixtures.table.row(index, named=True)
+    rate_hz, name = made.recipe.rate_hz, row["mixture"]
+    whole = [for_speakers(audio, made.recipe.layout.name) for audio in (made.mixture, *made.stems)]
     shown = busiest_stretch(whole[1:], rate_hz)
     mixture, *stems = (audio[shown] for audio in whole)
-    # One gain for all, so that the stems are heard at their levels in the mixture.
+    from_s, to_s = shown.start / rate_hz, shown.stop / rate_hz
+    # One gain for all, so that the stems are played at their levels in the mixture.
     gain = listening_gain(mixture, rate_hz, stems)
-    powers = np.array([levels.block_powers(stem, -(-len(stem) // PLOT_POINTS)) for stem in stems]) + 1e-20
+    return row | {
+        "when": stretch_text(from_s, to_s) if len(mixture) < len(whole[0]) else "",
+        "player": Player.of(mixture, rate_hz, f"Mixture {name}", gain),
+        "lines": _level_lines(stems),
+        "parts": [
+            {
+                "player": Player.of(stem, rate_hz, f"Stem of {name}: {row['clip_ids'][number]}", gain),
+                "events": [event for event in made.events if event.stem == number],
+                "place": _place(row, number),
+            }
+            for number, stem in enumerate(stems)
+        ],
+    }
+
+
+def _level_lines(stems: list[np.ndarray]) -> list[str]:
+    """For each stem, its level along time against the loudest moment of any."""
+    block = -(-len(stems[0]) // PLOT_POINTS) * stems[0][0].size  # a block holds all channels
+    powers = np.array([levels.block_powers(stem.ravel(), block) for stem in stems]) + 1e-20
     depths = np.minimum(1, -10 * np.log10(powers / powers.max()) / PLOT_RANGE_DB)
     across = (np.arange(depths.shape[1]) + 0.5) / depths.shape[1]
-    is_part = len(mixture) < len(whole[0])
-    return row | {
-        "when": stretch_text(shown.start / rate_hz, shown.stop / rate_hz) if is_part else "",
-        "player": Player.of(mixture, rate_hz, f"Mixture {name}", gain),
-        "stem_players": [
-            Player.of(stem, rate_hz, f"Stem of {name}: {clip_id}", gain)
-            for stem, clip_id in zip(stems, row["clip_ids"], strict=True)
-        ],
-        "lines": [plot_line(across, depth) for depth in depths],
-    }
+    return [plot_line(across, depth) for depth in depths]
+
+
+def _place(row: dict[str, Any], stem: int) -> str:
+    """Where a stem starts. Mono sets, diffuse backgrounds and measured rooms have no directions."""
+    if "azimuth_deg" not in row or row["azimuth_deg"][stem] is None:
+        return ""
+    place = "azimuth {:.0f}°, elevation {:.0f}°, {:.1f} m".format(
+        *(row[name][stem] for name in ("azimuth_deg", "elevation_deg", "distance_m"))
+    )
+    moves = any(row[name][stem] for name in POSITION_COLUMNS if name.endswith("_per_s"))
+    return f"moves from {place}" if moves else place

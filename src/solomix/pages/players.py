@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -27,16 +27,14 @@ MAX_PICTURE_WIDTH = 3000
 PALETTE_STOPS = np.array([[12, 10, 28], [70, 24, 110], [176, 56, 106], [244, 132, 52], [252, 246, 182]])
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Player:
     """A sound for the macros of pages/parts.html. A notebook shows it as a picture that plays."""
 
     name: str  # what a screen reader calls it
-    sound_uri: str
-    picture_uri: str
+    audio: np.ndarray  # at the level at which it is played
     rate_hz: int
     from_s: float  # where it starts in its file
-    length_s: float
 
     @classmethod
     def of(
@@ -46,9 +44,19 @@ class Player:
         if rate_hz > MAX_RATE_HZ:
             audio, rate_hz = soxr.resample(audio, rate_hz, MAX_RATE_HZ), MAX_RATE_HZ
         gain = listening_gain(audio, rate_hz) if gain is None else gain
-        sound = _data_uri("audio/flac", sound_bytes(audio * gain, rate_hz, "FLAC"))
-        picture = _data_uri("image/jpeg", spectrogram_jpeg(audio, rate_hz))
-        return cls(name, sound, picture, rate_hz, from_s, len(audio) / rate_hz)
+        return cls(name, audio * gain, rate_hz, from_s)
+
+    @property
+    def length_s(self) -> float:
+        return len(self.audio) / self.rate_hz
+
+    @cached_property
+    def sound_uri(self) -> str:
+        return _data_uri("audio/flac", sound_bytes(self.audio, self.rate_hz, "FLAC"))
+
+    @cached_property
+    def picture_uri(self) -> str:
+        return _data_uri("image/jpeg", spectrogram_jpeg(self.audio, self.rate_hz))
 
     def __repr__(self) -> str:
         return f"Player({self.name!r}, {self.length_s:.1f} s at {self.rate_hz:,} Hz)"
