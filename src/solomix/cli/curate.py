@@ -157,7 +157,7 @@ def _run_lines(facts: Facts, max_duration_s: float | None) -> Iterator[str]:
     notes = {
         "single": f"{duration(facts['kept_s'])} kept",
         "multi": f"{duration(facts['recovered_s'])} recovered in {segments}",
-        "skipped": "silent, too short or too long" if max_duration_s else "silent or too short",
+        "skipped": f"silent, too short{', too long' if max_duration_s else ''} or above 8,000 Hz",
         "error": "unreadable; the report says why",
     }
     if facts["review"] and facts["review"]["unsure"]:

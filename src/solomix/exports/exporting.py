@@ -10,13 +10,16 @@ from solomix.errors import SolomixError
 from solomix.exports import FormatName
 from solomix.exports.audiofolder import AUDIOFOLDER
 from solomix.exports.audiosep import AUDIOSEP
+from solomix.exports.desed import DESED
 from solomix.exports.format import Format
 from solomix.exports.fsd50k import FSD50K
 from solomix.exports.fuss import FUSS
 from solomix.exports.items import read_items
+from solomix.exports.jams import JAMS
 from solomix.exports.lhotse import LHOTSE
 from solomix.exports.librimix import LIBRIMIX
 from solomix.exports.licences import allowed_licences
+from solomix.exports.seld import SELD
 from solomix.exports.webdataset import WEBDATASET
 from solomix.exports.writer import Export, write_export
 from solomix.tables.config_file import Whole, checked
@@ -28,7 +31,10 @@ FORMATS: dict[FormatName, Format] = {
     "audiosep": AUDIOSEP,
     "fuss": FUSS,
     "fsd50k": FSD50K,
+    "desed": DESED,
+    "jams": JAMS,
     "librimix": LIBRIMIX,
+    "seld": SELD,
 }
 
 

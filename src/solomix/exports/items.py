@@ -16,6 +16,8 @@ from solomix.errors import SolomixError
 from solomix.exports.published import published, published_recipe
 from solomix.io.locations import Location, locate
 from solomix.io.remote import listings
+from solomix.mixing.recipe import BACKGROUND
+from solomix.mixing.sets import EVENTS, NUMBERS, POSITION_COLUMNS, upgraded
 
 MAX_NAME_LENGTH = 48
 TEXT, TEXTS = pl.String(), pl.List(pl.String)
@@ -33,24 +35,11 @@ MIXTURE_RECORD = {
     ),
     "level_db": pl.List(pl.Float64),
     "activity_s": pl.List(pl.List(pl.List(pl.Float64))),
-    "events": pl.List(
-        pl.Struct({"stem": pl.Int64, "label": TEXT, "onset_s": pl.Float64, "offset_s": pl.Float64})
-    ),
+    "events": EVENTS,
     "recipe": TEXT,
 }
 # Only a set with several channels has these.
-POSITION_RECORD = dict.fromkeys(
-    (
-        "onset_s",
-        "azimuth_deg",
-        "elevation_deg",
-        "distance_m",
-        "azimuth_deg_per_s",
-        "elevation_deg_per_s",
-        "distance_m_per_s",
-    ),
-    pl.List(pl.Float64),
-)
+POSITION_RECORD = dict.fromkeys((*POSITION_COLUMNS, "onset_s"), NUMBERS)
 
 
 class Sound(NamedTuple):
@@ -93,7 +82,7 @@ class Item(NamedTuple):
 
     @property
     def has_background(self) -> bool:
-        return self.mixture is not None and self.mixture["distances"][-1] == "background"
+        return self.mixture is not None and self.mixture["distances"][-1] == BACKGROUND
 
     @property
     def kind(self) -> str:
@@ -171,7 +160,7 @@ def _mixture_items(folder: Location, number: int) -> list[Item]:
     split, rate_hz = (settings.get("split") or "").lower(), settings["rate_hz"]
     return [
         Item(f"set{number}_{row['index']:06d}", split, _stems(folder, row), row, settings, rate_hz)
-        for row in map(_published_row, table.iter_rows(named=True))
+        for row in map(_published_row, upgraded(table, settings).iter_rows(named=True))
     ]
 
 
