@@ -123,10 +123,9 @@ def test_a_voter_joins_votes_leaves_and_comes_back(browser, trial):
             expect(page.locator(".simulated .overall")).to_contain_text("All benchmarks")
             expect(page.locator(".people")).to_have_count(0)
             expect(page.locator(".items tr")).to_have_count(1 + 6)
-            played = page.get_by_label("B of item 6").evaluate(
-                "sound => sound.play().then(() => sound.duration)"
-            )
-            assert played == pytest.approx(2, abs=0.05)
+            page.get_by_label("B of item 6").click()
+            page.wait_for_function("document.querySelector('audio').currentTime > 0")
+            assert page.locator("audio").get_attribute("src").endswith("sounds/00006-b.wav")
         assert server.stop() == 0 and "solomix votes" in server.output
 
     votes = pl.read_csv(trial.out / "votes.csv", infer_schema=False)

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binomtest
 
 from solomix.corpus.decisions import Decision
-from solomix.curation.precision import RandomSample, offer, share_interval
+from solomix.curation.precision import Estimate, RandomSample, offer, share_interval
 
 
 def population(count, seed=0):
@@ -79,6 +79,10 @@ def test_only_a_sample_of_all_clips_offers_a_lower_threshold():
         >= 0.6
     )
     assert offer(sample.curve(answers(sample.kept["clip_id"].head(20), ~truth, "one")), 0.9) is None
+
+
+def test_a_threshold_that_keeps_a_handful_of_clips_is_not_offered():
+    assert offer([Estimate(0.99, 1, 1, 1, 0, 1.0, 1.0, 1.0)], 0.9) is None
 
 
 def test_intervals_cover_and_offered_thresholds_keep_their_word():

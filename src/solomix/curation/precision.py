@@ -17,7 +17,7 @@ from solomix.corpus.decisions import Decision
 
 CONFIDENCE = 0.95
 THRESHOLDS = (*(step / 100 for step in range(100)), 0.995, 0.999)
-MIN_CLIPS_FOR_A_GUESS = 10
+MIN_CLIPS_FOR_AN_OFFER = 10
 
 
 class Estimate(NamedTuple):
@@ -113,8 +113,7 @@ def share_interval(hits: int, sampled: int, population: int) -> tuple[float, flo
 
 def offer(curve: Sequence[Estimate], goal: float) -> Offer | None:
     """The lowest threshold that surely reaches `goal`, or failing that the lowest that seems to."""
-    assured = (Offer(each, True) for each in curve if each.low >= goal)
-    likely = (Offer(each, False) for each in curve if each.precision >= goal)
-    return next(assured, None) or next(
-        (o for o in likely if o.estimate.sampled >= MIN_CLIPS_FOR_A_GUESS), None
-    )
+    enough = [each for each in curve if each.sampled >= MIN_CLIPS_FOR_AN_OFFER]
+    assured = (Offer(each, True) for each in enough if each.low >= goal)
+    likely = (Offer(each, False) for each in enough if each.precision >= goal)
+    return next(assured, None) or next(likely, None)

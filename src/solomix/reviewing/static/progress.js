@@ -81,7 +81,7 @@ function basis(now, { kept, threshold }) {
 
 function advice({ offer, threshold, curve }) {
   if (!offer) return ["So far, the sample shows no threshold that reaches it."];
-  const figures = `${percent(offer.precision)} (${range(offer)})`;
+  const figures = `${percent(offer.precision)} (${offer.sampled < offer.kept ? range(offer) : "all reviewed"})`;
   if (!offer.is_assured) {
     return [`A threshold of ${offer.threshold} may do, at ${figures}, but the sample is too small to be sure.`];
   }
