@@ -4,9 +4,8 @@ import math
 from functools import lru_cache
 
 import numpy as np
-import scipy  # which imports scipy.fft on first use
+import scipy  # which imports scipy.fft and scipy.signal on first use
 
-from solomix.audio.effects import convolved
 from solomix.audio.levels import block_powers
 
 STEPS_PER_S, STEPS_PER_BLOCK = 10, 4
@@ -41,19 +40,10 @@ def placed_powers(audio: np.ndarray, onset: int, num_samples: int, rate_hz: int)
     steps = np.zeros(max(STEPS_PER_BLOCK, -(-num_samples // step)))
     count = min(len(steps) - first, 1 + -(-(delay + audio.shape[-1]) // step))  # one more for the ringing
     for channel in np.atleast_2d(audio):
-        padded = np.zeros(count * step, np.float32)
+        padded = np.zeros(count * step)
         padded[delay : delay + len(channel)] = channel
-        steps[first : first + count] += block_powers(_weighted(padded, rate_hz), step)
+        steps[first : first + count] += block_powers(scipy.signal.sosfilt(_k_sections(rate_hz), padded), step)
     return np.convolve(steps, np.full(STEPS_PER_BLOCK, 1 / STEPS_PER_BLOCK), "valid")
-
-
-def _weighted(audio: np.ndarray, rate_hz: int) -> np.ndarray:
-    return convolved(audio, _k_response(rate_hz))[: len(audio)]
-
-
-@lru_cache(maxsize=2)
-def _k_response(rate_hz: int) -> np.ndarray:
-    return scipy.fft.irfft(_k_weighting(2 * rate_hz, rate_hz))[: rate_hz // 16]
 
 
 def gated_lufs(powers: np.ndarray) -> float:
@@ -66,7 +56,21 @@ def gated_lufs(powers: np.ndarray) -> float:
 
 
 @lru_cache(maxsize=2)
+def _k_sections(rate_hz: int) -> np.ndarray:
+    """The two filters as biquads."""
+    shelf = [SHELF_GAIN, SHELF_MIDDLE_GAIN / SHELF_Q, 1], [1, 1 / SHELF_Q, 1], SHELF_HZ
+    high_pass = [HIGH_PASS_GAIN, 0, 0], [1, 1 / HIGH_PASS_Q, 1], HIGH_PASS_HZ
+    return np.array(
+        [
+            np.concatenate(scipy.signal.bilinear(above, below, 0.5 / math.tan(math.pi * hz / rate_hz)))
+            for above, below, hz in (shelf, high_pass)
+        ]
+    )
+
+
+@lru_cache(maxsize=2)
 def _k_weighting(size: int, rate_hz: int) -> np.ndarray:
+    """The two filters' gains, at each bin of an FFT."""
     warped = 1j * np.tan(np.pi * np.fft.rfftfreq(size))  # the bilinear transform
     s = warped / math.tan(math.pi * SHELF_HZ / rate_hz)
     shelf = (SHELF_GAIN * s * s + SHELF_MIDDLE_GAIN * s / SHELF_Q + 1) / (s * s + s / SHELF_Q + 1)

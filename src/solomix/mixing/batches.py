@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
 import torch
 
+from solomix.audio.space.position import Position
 from solomix.errors import SolomixError
 from solomix.mixing.events import Event, frame_targets
 from solomix.mixing.mixer import Mixer
-from solomix.mixing.recipe import BACKGROUND, Recipe
+from solomix.mixing.recipe import BACKGROUND, Recipe, Stem
 from solomix.mixing.render import audio_shape, render
+
+NOWHERE = (np.nan,) * len(Position._fields)
 
 # Calls a function on a batch's rows, in one part or several.
 OverRows = Callable[[Callable[[range], None], range], object]
@@ -65,49 +69,42 @@ class Batcher:
         lists = ("stems", *recipes[0].targets)
         # The target has rows of its own only if it can differ from the base.
         has_absent = bool(mixer.options.absent_share) or any(recipe.query_is_absent for recipe in recipes)
-        ends = np.cumsum([count, *[count * most] * len(lists), count * has_absent]).tolist()
+        ends = list(accumulate([count, *[count * most] * len(lists), count * has_absent]))
         shape = ends[-1], *audio_shape(recipes[0])[:-1], length
         audio = memory(math.prod(shape)).reshape(shape)
-        level_db, class_ids = np.full((count, most), np.nan, np.float32), np.full((count, most), -1)
+        blocks = [audio[start:end].reshape(count, most, *shape[1:]) for start, end in pairwise(ends[:-1])]
         finders: list[Any] = [None] * count
 
         def fill(rows: range) -> None:
             for row in rows:
-                recipe = recipes[row]
+                recipe, out = recipes[row], [audio[row], *[block[row] for block in blocks]]
                 used, own = len(recipe.stems), recipe.num_samples
-                parts = [audio[first + row * most :][:most] for first in ends[: len(lists)]]
-                out = audio[row, ..., :own], *[part[:used, ..., :own] for part in parts]
+                if used < most or own < length:
+                    out = _narrowed(out, used, own)
                 finders[row] = render(recipe, mixer.bank, out, mixer.transform).find_events
-                for part in parts:
-                    part[used:] = 0
-                if own < length:
-                    for part in (audio[row], *parts):
-                        part[..., own:] = 0
                 if has_absent:
-                    audio[row - count] = 0 if recipe.query_is_absent else parts[0][0]
-                for number, stem in enumerate(recipe.stems):
-                    level_db[row, number] = stem.level_db
-                    if stem.distance != BACKGROUND:
-                        class_ids[row, number] = self.class_ids.get(stem.label or "", -1)
+                    audio[row - count] = 0 if recipe.query_is_absent else blocks[0][row, 0]
 
         over_rows(fill, range(count))
-        mixtures, *stems, targets = torch.from_numpy(audio).tensor_split(ends[:-1])
-        batch: dict[str, Any] = {"mixture": mixtures}
-        batch |= {name: rows.unflatten(0, (count, most)) for name, rows in zip(lists, stems, strict=True)}
+        batch: dict[str, Any] = {"mixture": torch.from_numpy(audio[:count])}
+        batch |= {name: torch.from_numpy(block) for name, block in zip(lists, blocks, strict=True)}
+        level_db = [[stem.level_db for stem in recipe.stems] for recipe in recipes]
+        class_ids = [[self._class_id(stem) for stem in recipe.stems] for recipe in recipes]
         batch |= {
-            "target": targets if has_absent else batch["stems"][:, 0],
+            "target": torch.from_numpy(audio[-count:] if has_absent else blocks[0][:, 0]),
             "query": [recipe.query or "" for recipe in recipes],
             "num_stems": torch.from_numpy(np.array([len(recipe.stems) for recipe in recipes])),
             "num_samples": torch.from_numpy(np.array([recipe.num_samples for recipe in recipes])),
-            "level_db": torch.from_numpy(level_db),
-            "class_ids": torch.from_numpy(class_ids),
+            "level_db": _padded(level_db, most, np.nan, np.float32),
+            "class_ids": _padded(class_ids, most, -1, np.int64),
             "labels": [[stem.label for stem in recipe.stems] for recipe in recipes],
             "events": Events(finders),
-            "index": torch.arange(indexes.start, indexes.stop),
+            "index": torch.from_numpy(np.array(indexes)),
             "recipe": recipes,
         }
         if mixer.stage.has_positions:
-            batch["position"] = _positions(recipes, most)
+            positions = [[stem.position or NOWHERE for stem in recipe.stems] for recipe in recipes]
+            batch["position"] = _padded(positions, most, NOWHERE, np.float32)
         if self.frame_s:
             seconds = length / mixer.options.rate_hz
             frames = [
@@ -115,6 +112,9 @@ class Batcher:
             ]
             batch["frames"] = torch.from_numpy(np.stack(frames))
         return batch
+
+    def _class_id(self, stem: Stem) -> int:
+        return -1 if stem.distance == BACKGROUND else self.class_ids.get(stem.label or "", -1)
 
     def _sizes(self, recipes: Sequence[Recipe]) -> tuple[int, int]:
         """The batch's stems and samples."""
@@ -130,9 +130,17 @@ class Batcher:
         return most, self.mixer.options.num_samples
 
 
-def _positions(recipes: Sequence[Recipe], most: int) -> torch.Tensor:
-    positions = np.full((len(recipes), most, 6), np.nan, np.float32)
-    for row, recipe in zip(positions, recipes, strict=True):
-        for number, stem in enumerate(recipe.stems):
-            row[number] = stem.position or np.nan
-    return torch.from_numpy(positions)
+def _narrowed(out: list[np.ndarray], stems: int, samples: int) -> list[np.ndarray]:
+    """The parts of a row's mixture and stems that a recipe fills. The rest is cleared."""
+    for block in out[1:]:
+        block[stems:] = 0
+    return [_shortened(out[0], samples), *[_shortened(block[:stems], samples) for block in out[1:]]]
+
+
+def _shortened(audio: np.ndarray, samples: int) -> np.ndarray:
+    audio[..., samples:] = 0
+    return audio[..., :samples]
+
+
+def _padded(rows: list[list[Any]], length: int, padding: Any, dtype: type) -> torch.Tensor:
+    return torch.from_numpy(np.array([row + [padding] * (length - len(row)) for row in rows], dtype))

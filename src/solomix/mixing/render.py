@@ -41,25 +41,26 @@ def render(
     gains = _balanced_gains(excerpts, recipe, bank.block_samples)
 
     if out is None:
-        rows = np.empty((1 + count * (1 + len(recipe.targets)), *audio_shape(recipe)), np.float32)
-        out = rows[0], *[rows[first : first + count] for first in range(1, len(rows), count)]
+        rows = np.empty((1 + count, *audio_shape(recipe)), np.float32)
+        out = rows[0], rows[1:], *[np.empty_like(rows[1:]) for _ in recipe.targets]
     mixture, stems = out[0], out[1]
     for row, excerpt, gain in zip(stems, excerpts, gains, strict=True):
         _place(row, excerpt.audio, excerpt.onset, gain)
-    mixture[:] = stems[0]
-    for number in range(1, count):
+    if count == 1:
+        mixture[:] = stems[0]
+    else:
+        np.add(stems[0], stems[1], out=mixture)
+    for number in range(2, count):
         span = ..., slice(onset := excerpts[number].onset, onset + excerpts[number].audio.shape[-1])
         mixture[span] += stems[number][span]
-    targets = {}
-    for name, target in zip(recipe.targets, out[2:], strict=True):
-        targets[name] = target
-        for number, excerpt in enumerate(excerpts):
-            _place(
-                target[number], *received(excerpt.source, number, recipe, ECHOES_UNTIL_S[name]), gains[number]
-            )
     from_clips = tuple([gain / excerpt.scale for gain, excerpt in zip(gains, excerpts, strict=True)])
-    find_events = partial(events_of, recipe, [excerpt.source for excerpt in excerpts])
-    return Mixture(mixture, stems, from_clips, recipe, find_events, **targets)
+    sources = [excerpt.source for excerpt in excerpts]
+    made = Mixture(mixture, stems, from_clips, recipe, partial(events_of, recipe, sources))
+    for at, name in enumerate(recipe.targets, 2):
+        setattr(made, name, out[at])
+        for number, row in enumerate(out[at]):
+            _place(row, *received(sources[number], number, recipe, ECHOES_UNTIL_S[name]), gains[number])
+    return made
 
 
 def _balanced_gains(excerpts: list[Excerpt], recipe: Recipe, size: int) -> list[float]:

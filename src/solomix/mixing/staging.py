@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from solomix.audio.rooms import Air, MeasuredRoom, Room
+from solomix.audio.rooms import Air, MeasuredRoom, Room, absorption_db_per_m
 from solomix.audio.space.layouts import MONO, Measured
 from solomix.audio.space.position import Position
 from solomix.audio.space.shoebox import Shoebox
@@ -26,6 +26,7 @@ FARTHEST_M = 30.0
 WALL_GAP_M, MICROPHONE_GAP_M = 0.3, 0.05
 ROOM_TRIES = 40
 TAIL_ONLY_DB = -60.0
+AUDIBLE_LOSS_DB = 0.5  # air that takes less, even at half the rate, is left out
 
 
 class Unmet(SolomixError):
@@ -43,6 +44,7 @@ class Stage:
         self.has_room_effects = bool(self.responses or (is_statistical and scene.physical))
         self.any_group = spec.Group.of() if self.has_positions else None
         self.nearest_m = self.layout.radius_m + MICROPHONE_GAP_M
+        self.top_loss_db_per_m = float(absorption_db_per_m(np.array(scene.rate_hz / 2)))
         self.extras = tuple(dict.fromkeys(scene.targets)), scene.max_pause_s, not scene.is_default
 
     def recipe(
@@ -111,13 +113,15 @@ class Stage:
             if not self.room:
                 return placed, None
             if room := self._shoebox(self.room, placed, rng):
-                return [
-                    _with(each, Air(each.position.distance_m)) if each.position else each for each in placed
-                ], room
+                return list(map(self._through_air, placed)), room
         raise Unmet(
             "The sources or the microphones do not fit in the room. Raise room.length_m, width_m or "
             "height_m, or lower distance_m, distance_m_per_s or elevation_deg."
         )
+
+    def _through_air(self, stem: Stem) -> Stem:
+        distance_m = stem.position.distance_m if stem.position else 0
+        return _with(stem, Air(distance_m)) if distance_m * self.top_loss_db_per_m > AUDIBLE_LOSS_DB else stem
 
     def _position(self, stem: Stem, group: spec.Group, by_level_m: float, rng: Rng) -> Position:
         azimuth_deg, elevation_deg = group.azimuth_deg.draw(rng), group.elevation_deg.draw(rng)
