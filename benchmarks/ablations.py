@@ -9,7 +9,6 @@ Running it again goes on from the checkpoints in FOLDER and from the cached feat
 
 import argparse
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +34,10 @@ from solomix.training.sources import read_training_clips
 SCREEN_BELOW_PC = 2.2
 MIN_CLIPS_IN_A_CLASS = 10
 RESAMPLES = 2_000
+
+
+def replace(config, **changes):
+    return config.model_copy(update=changes)
 
 
 def classifier_scores(folder: Path, sounds: list[np.ndarray]) -> np.ndarray:

@@ -31,6 +31,8 @@ Windows path with forward slashes, or in single quotes.
 CONFIGS = [
     ("The mixer", "mixing.md", "solomix.mixing.options:MixOptions"),
     ("A scene", "scenes.md", "solomix.mixing.scenes.spec:Scene"),
+    ("A detector", "detector.md", "solomix.detector.training.config:DetectorConfig"),
+    ("The paper's classifier", "paper-classifier.md", "solomix.detector.training.paper.config:PaperConfig"),
     ("A separator", "separators.md", "solomix.separation.config:SeparatorConfig"),
     ("A comparison", "evaluating.md", "solomix.comparison.config:ComparisonSettings"),
 ]

@@ -94,7 +94,7 @@ def plain_probe(clock, run):
             pd.read_parquet(Path(run, "clips.parquet")).dropna(subset="p_single"),
             load_detector(),
         )
-        summaries = [detector.outputs(band_power(read(path)))[2] for path in clips["path"]]
+        summaries = [detector(audio, band_power(audio)).summary for audio in map(read, clips["path"])]
         is_single = clips["p_single"] > clips["p_single"].median()
         probe = make_pipeline(StandardScaler(), LogisticRegressionCV(Cs=7, cv=4, scoring="neg_log_loss"))
         cross_val_predict(probe, summaries, is_single, cv=5, method="predict_proba")

@@ -94,10 +94,12 @@ def plain_detector(clock, corpus, steps):
 
     def loss():
         is_single = torch.tensor([1.0, 0.0]).repeat_interleave(DETECTOR_PAIRS)
-        return torch.nn.functional.binary_cross_entropy_with_logits(network(*inputs())[0][:, 0], is_single)
+        return torch.nn.functional.binary_cross_entropy_with_logits(
+            network(*inputs()).small.single, is_single
+        )
 
     with clock:
-        classes, network = files_by_class(corpus), DetectorNetwork(**vars(Network()))
+        classes, network = files_by_class(corpus), DetectorNetwork(**vars(Network()) | {"large_blocks": None})
         plain_loop(network, loss, steps)
         one, any_length = tuple(each[:1] for each in inputs()), {1: torch.export.Dim.DYNAMIC}
         torch.onnx.export(network, one, "detector.onnx", dynamic_shapes=[any_length] * 2, verbose=False)

@@ -48,7 +48,7 @@ def test_of_two_files_that_differ_only_in_form_the_exact_one_is_meant(tmp_path):
 
 def test_the_detectors_columns_are_read_in_any_case(tmp_path, caplog):
     clips = manifest(tmp_path, "label,PC,Kind", "dog,2.5, Background ", "cat,,EVENT")
-    selected = _selected(clips, Data(interferer_weights={"cat": 2, "dgo": 2}))
+    selected = _selected(clips, Data.of(interferer_weights={"cat": 2, "dgo": 2}))
     assert selected.select("pc", "kind").rows() == [(2.5, "background"), (None, "event")]
     assert "labels that no source has: dgo." in caplog.text
     assert _selected(clips.drop("PC", "Kind"), Data()).select("pc", "kind").rows() == [(None, None)] * 2

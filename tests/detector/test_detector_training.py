@@ -15,12 +15,12 @@ from solomix.audio.spectrogram import relative_level
 from solomix.cli.main import app
 from solomix.detector.inputs import band_power
 from solomix.detector.model import BUNDLED, load_detector
-from solomix.detector.training.clips import for_training, for_validation, prepare_clips
+from solomix.detector.training.clips import for_training, for_validation, prepare_clips, with_soft_labels
 from solomix.detector.training.config import read_config
 from solomix.detector.training.examples import solo_frames
-from solomix.detector.training.network import DetectorNetwork
-from solomix.detector.training.sampler import SoloSampler
-from solomix.detector.training.task import DetectorTask, blended
+from solomix.detector.training.network import DetectorNetwork, blended
+from solomix.detector.training.sampler import SoloSampler, Variety
+from solomix.detector.training.task import TRAINING_VARIETY, DetectorTask
 from solomix.mixing.render import render
 from solomix.training.muon import Muon
 
@@ -71,7 +71,8 @@ def trained(folder):
 @pytest.fixture(scope="module")
 def prepared(folder):
     config = read_config(folder / "config.toml")
-    return *prepare_clips([folder / "corpus"], config, folder / "model" / "sounds"), config
+    bank, clips = prepare_clips([folder / "corpus"], config, folder / "model" / "sounds")
+    return bank, with_soft_labels(clips, config.teacher), config
 
 
 def test_the_command_gives_the_cards_figures_as_json_and_refuses_other_steps(trained, folder):
@@ -85,19 +86,19 @@ def test_the_command_gives_the_cards_figures_as_json_and_refuses_other_steps(tra
 
 
 def test_the_exported_model_is_the_trained_network_at_any_length(trained, folder):
-    network = DetectorNetwork(**vars(read_config(folder / "config.toml").network)).eval()
+    network = DetectorNetwork([4, 4, 4], 16, 1, 0.1).eval()
     weights = load_file(trained / "checkpoint.safetensors")
     network.load_state_dict({key[5:]: value for key, value in weights.items() if key.startswith("best/")})
+    network.half().float()  # the file holds 16-bit weights
     logits, chances = [], []
     for seconds in (0.05, 1, 7.3, 34):
         power = band_power(audio := tone(100 * seconds + 100, seconds))
         with torch.inference_mode():
-            clip, frames, _ = network(
-                torch.from_numpy(relative_level(power))[None], torch.ones(1, len(power) // 4)
-            )
-        p_single, p_frames = load_detector(trained)(audio, power)
-        np.testing.assert_allclose(p_frames, frames[0, :, 0].sigmoid(), atol=1e-4)
-        logits.append(blended(clip, 1.0).item())
+            level = torch.from_numpy(relative_level(power))[None]
+            expected = network(level, torch.ones(1, len(power) // 4)).small
+        p_single, p_frames, *_ = load_detector(trained)(audio, power)
+        np.testing.assert_allclose(p_frames, expected.solo[0].sigmoid(), atol=1e-4)
+        logits.append(blended(expected, 1.0).item())
         chances.append(np.log(p_single / (1 - p_single)))
     assert abs(np.corrcoef(logits, chances)[0, 1]) > 0.999  # calibration is a straight line between them
     assert str(folder.parent).encode() not in (trained / "detector.onnx").read_bytes()
@@ -134,8 +135,11 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, folder, monkeypatch):
 def test_training_and_validation_share_no_recording(prepared):
     bank, clips, config = prepared
     used = []
-    for roles, augment in ((for_training(clips, config.data), True), (for_validation(clips), False)):
-        sampler = SoloSampler(bank, roles, 0, augment)
+    for roles, variety in (
+        (for_training(clips, config.data), TRAINING_VARIETY),
+        (for_validation(clips), None),
+    ):
+        sampler = SoloSampler(bank, roles, 0, variety)
         used.append({stem.clip_id for index in range(300) for stem in sampler(index).recipe.stems})
     assert min(map(len, used)) > 8 and not used[0] & used[1]
 
@@ -144,8 +148,8 @@ def test_synthetic_targets_meet_synthetic_events_from_the_given_index_on(prepare
     bank, clips, config = prepared
     roles, origins = for_training(clips, config.data), clips["origin"].to_list()
     plain, late = (
-        SoloSampler(bank, roles, 0, True),
-        SoloSampler(bank, roles, 0, True, first_synthetic_pair=50),
+        SoloSampler(bank, roles, 0, Variety(True)),
+        SoloSampler(bank, roles, 0, Variety(True, pair_chance=0.65, first_pair=50)),
     )
     assert all(plain(index) == late(index) for index in range(50))
     shares = []
@@ -159,7 +163,9 @@ def test_scenes_hold_events_that_never_meet_the_target(prepared):
     bank, clips, config = prepared
     apart = []
     for first_scene in (10**6, 0):
-        sampler = SoloSampler(bank, for_training(clips, config.data), 0, True, first_scene)
+        sampler = SoloSampler(
+            bank, for_training(clips, config.data), 0, Variety(True, 0.3, first_scene=first_scene)
+        )
         examples = [sampler(index) for index in range(200)]
         sounding = [render(example.recipe, bank).stems != 0 for example in examples]
         apart.append(
@@ -175,7 +181,7 @@ def test_scenes_hold_events_that_never_meet_the_target(prepared):
 
 def test_plain_examples_follow_the_papers_protocol(prepared):
     bank, clips, _ = prepared
-    sampler, snr_db, counts = SoloSampler(bank, for_validation(clips), 0, augment=False), [], []
+    sampler, snr_db, counts = SoloSampler(bank, for_validation(clips), 0), [], []
     for index in range(300):
         made = render(sampler(index).recipe, bank)
         target, *others = np.sum(made.stems.astype(float) ** 2, axis=1)
@@ -211,7 +217,7 @@ def test_the_bundled_detector_is_small_and_came_from_the_committed_config(reques
         read_config(request.config.rootpath / "configs" / "detector.toml"),
         load_detector().card,
     )
-    assert all(vars(section) == stored["settings"][name] for name, section in vars(committed).items())
+    assert committed.model_dump() | {"clips": stored["settings"]["clips"]} == stored["settings"]
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 10e6
 
 

@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -140,7 +139,7 @@ class TestTraining:
         torch.testing.assert_close(network(clips), torch.cat([network([clip]) for clip in clips]))
 
     def test_epochs_see_each_example_once_under_the_papers_schedule(self, home, parts):
-        config = replace(PaperConfig(**SMALL), epochs=5)
+        config = PaperConfig.of(**SMALL | {"epochs": 5})
         task = PaperTask(parts, Encoder(str(home / "beats.pt"), 8, False), config)
         epochs = [
             [clip.float().sum().item() for step in steps for clip in task.batch(step).features]
@@ -219,7 +218,7 @@ class TestAsDetector:
 
     def test_a_frame_takes_the_mean_of_the_windows_over_it(self, model):
         def score(audio):
-            return load_detector(model)(audio, band_power(audio))
+            return load_detector(model)(audio, band_power(audio))[:2]
 
         audio = np.concatenate([noise(0.4), tone(1_050, 1.2)])  # 20 frames
         first, last = score(audio[: 13 * 1_280])[0], score(audio[7 * 1_280 :])[0]

@@ -6,6 +6,7 @@ from sounds import RATE, silence, tone
 import solomix
 from solomix import SolomixError
 from solomix.audio.synthesis import synthesise
+from solomix.detector.judgement import Judgement
 from solomix.detector.score import decide, score_stream
 from solomix.detector.windows import windows
 
@@ -27,11 +28,13 @@ class PitchCounter:
 
     def __call__(self, audio, power):
         frames = power.reshape(-1, 4, 64).sum(axis=1)
-        heard = (
+        sounding = (
             np.stack([frames[:, :32].sum(axis=1), frames[:, 32:].sum(axis=1)])
             > frames.sum(axis=1).max() / 100
         )
-        return (0.1 if heard.any(axis=1).all() else 0.9), 1.0 - heard.all(axis=0)
+        return Judgement(
+            0.1 if sounding.any(axis=1).all() else 0.9, 1.0 - sounding.all(axis=0), sounding.mean(axis=1)
+        )
 
 
 def placed(seconds, *tones):

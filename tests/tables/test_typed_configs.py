@@ -1,7 +1,6 @@
 """A config as people type it gives the right values, or at once a message that names the cause."""
 
 import tomllib
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -99,14 +98,14 @@ def test_what_is_no_config_is_refused(read, tmp_path):
     [
         (detector, "[Schedule]\nsteps = 5", "Did you mean 'schedule'"),
         (detector, "[optimizer]", "Did you mean 'optimiser'"),
-        (detector, "steps = 5", r"'steps' belongs under \[schedule\]"),
-        (detector, "[data]\nblocks = 1", r"'blocks' belongs under \[network\]"),
+        (detector, "steps = 5", r"'steps'. It belongs under \[schedule\]"),
+        (detector, "[data]\nblocks = 1", r"'blocks' in \[data\]. It belongs under \[network\]"),
         (detector, "data = 5", "data must be a table"),
         (detector, "network.width = 18", "multiple of 4"),
-        (detector, "network.channels = [4, 4]", "three numbers"),
-        (detector, "data.interferer_weights.dog = -1", "interferer_weights.dog must be"),
+        (detector, "network.channels = [4, 4]", "a list of 3"),
+        (detector, "data.interferer_weights.dog = -1", "interferer_weights must be"),
         (detector, "[data]\nsoundfont = 'a'\nsynthesised_share = 0.9", "more than 1"),
-        (read_config, "", "no steps"),
+        (read_config, "", "steps is missing"),
         (read_paper_config, "Epochs = 3", "Did you mean 'epochs'"),
         (read_paper_config, "preset = 'bundled'", "preset must be"),
         (comparison, f"steps = 1\nsources = 'x'{ARMS}stratgy = 'random'", "Arm b.*Did you mean 'strategy'"),
@@ -121,11 +120,11 @@ def test_each_config_names_what_is_wrong(read, reader, text, cause):
 
 NEVER_RIGHT = ["nan", "-inf", "-1000", "1" + "0" * 400, "2020-01-01", "[[1], [1, 2]]", "{a = [1]}"]
 NEVER_A_NUMBER = ["true", '"1"']
-SECTIONS = DetectorConfig.__annotations__.items()
+SECTIONS = [(name, field.annotation) for name, field in DetectorConfig.model_fields.items()]
 TEST_KEYS = ["sources", "split", "count", "levels", "seed", "judge", "seconds", "impulse_responses"]
 PLACES = [
-    *((detector, f"{name}.{key.name} = VALUE") for name, kind in SECTIONS for key in fields(kind)),
-    *((read_paper_config, f"{key.name} = VALUE") for key in fields(PaperConfig)),
+    *((detector, f"{name}.{key} = VALUE") for name, kind in SECTIONS for key in kind.model_fields),
+    *((read_paper_config, f"{key} = VALUE") for key in PaperConfig.model_fields),
     *((separator, f"{key} = VALUE") for key in SeparatorConfig.model_fields if key != "network"),
     *((separator, f"network.{key} = VALUE") for key in Network.model_fields),
     *((comparison, f"steps = 1\nsources = 'x'\ntest.{key} = VALUE{ARMS}") for key in TEST_KEYS),

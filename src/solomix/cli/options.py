@@ -1,6 +1,5 @@
 """Arguments that several commands take."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -57,8 +56,12 @@ Threshold = Annotated[
     ),
 ]
 Detector = Annotated[
-    Path | None,
-    typer.Option(metavar="MODEL", help="A detector from `train detector` or `tune`, not the bundled one."),
+    str | None,
+    typer.Option(
+        metavar="MODEL",
+        help="`large`, which is slower and more accurate and downloads YAMNet once, or a detector from "
+        "`train detector` or `tune`.",
+    ),
 ]
 Module = Annotated[
     str | None,

@@ -43,7 +43,7 @@ def tune(
     run: RunFolder,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder for the tuned detector.")],
     detector: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="MODEL", help="Start from this detector, not the one that made the run."),
     ] = None,
     workers: Workers = None,

@@ -191,6 +191,9 @@ def _overlaid(unreviewed: RunTables, decisions: dict[str, Decision]) -> RunTable
         verdict=pl.col("review").replace_strict(VERDICTS, default=pl.col("verdict")),
         reason=pl.col("review").replace_strict(REASONS, default=pl.col("reason")),
     )
+    if "n_sources" in clips.columns:  # a person says whether there are several sources, but not how many
+        is_single, count = pl.col("verdict") == "single", pl.col("n_sources")
+        clips = clips.with_columns(n_sources=pl.when(is_single).then(1).when(count > 1).then(count))
     # A reviewed clip has segments only if it is multi, and then only those that the person kept.
     drawn = [
         (each.clip_id, each.path, *stretch)

@@ -15,7 +15,7 @@ from solomix.curation.clap_labels import clap_model
 from solomix.curation.report import write_run_report
 from solomix.curation.run import RUN_TABLES, Run, write_run
 from solomix.curation.settings import settings_for, stored_settings
-from solomix.detector.model import load_detector
+from solomix.detector.model import detector_location, load_detector
 from solomix.detector.score import (
     DEFAULT_THRESHOLD,
     MIN_DURATION_S,
@@ -75,7 +75,7 @@ def curate(
         "threshold": None if threshold is None else float(threshold),
         "max_duration_s": max_duration_s and float(max_duration_s),
         "split": split,
-        "detector_path": detector and str(full_path(detector)),
+        "detector_path": detector and detector_location(detector),
         "audiobox": audiobox,
         "clap": model_name(clap) if clap else None,
         "truth": truth and str(full_path(truth)),

@@ -14,18 +14,18 @@ from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.batches import ClipFile, map_files, read_ahead
 from solomix.corpus.fingerprints import stamped
 from solomix.curation.measures import Measure
-from solomix.detector.model import load_detector, uses_pytorch
+from solomix.detector.model import detector_location, load_detector, uses_pytorch
 from solomix.detector.score import SCORING_VERSION, Score, score_stream, verdict_of
-from solomix.detector.segments import Segment, solo_segments
+from solomix.detector.segments import Segment, solo_indexes
 from solomix.engine.choose import Engine
 from solomix.engine.devices import best_device, is_cuda
 from solomix.errors import SolomixError
-from solomix.io.folders import full_path
 from solomix.tables.versioned import TableFormat
 
 GPU_SHARE = 0.25  # decoding is on the CPU, so one worker would leave a GPU idle
 ROWS_AT_ONCE = 50_000  # as Python objects
 SEGMENT_FIELDS = dict.fromkeys(Segment._fields, pl.Float64)
+TAGS = pl.List(pl.String)
 SCORES = Measure(
     "scores.parquet",
     TableFormat("run scores", 1),
@@ -35,9 +35,19 @@ SCORES = Measure(
         "p_frames": pl.List(pl.Float16),
         "candidates": pl.List(pl.Struct(SEGMENT_FIELDS)),
         "problem": pl.String,
+        "n_sources": pl.Int32,
+        "cause": pl.String,
+        "audioset_tags": TAGS,
+        "candidate_tags": pl.List(TAGS),
     },
 )
-VERDICT_SCHEMA = {"duration_s": pl.Float64, "p_single": pl.Float64, "verdict": pl.String, "reason": pl.String}
+VERDICT_SCHEMA = {
+    "duration_s": pl.Float64,
+    "p_single": pl.Float64,
+    "verdict": pl.String,
+    "reason": pl.String,
+    "n_sources": pl.Int32,
+}
 
 
 class Scored(NamedTuple):
@@ -48,7 +58,7 @@ class Scored(NamedTuple):
 
 def score_corpus(clips: pl.DataFrame, run: Path, detector: str | Path | None, engine: Engine) -> Scored:
     scorer = _scorer(detector)
-    work = partial(_score_batch, detector=full_path(detector) if detector else None, scorer=scorer)
+    work = partial(_score_batch, detector=detector_location(detector) if detector else None, scorer=scorer)
     device = engine.device or (best_device() if uses_pytorch(load_detector(detector)) else None)
     compute = partial(map_files, engine, work, title="Scoring", gpu_share=GPU_SHARE * is_cuda(device))
     scores, newly_scored = SCORES.updated(run, stamped(clips), scorer, compute)
@@ -64,31 +74,39 @@ def decided(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A verdict for each row, and the table of segments."""
     parts = [_decided(part, threshold, max_duration_s) for part in scores.iter_slices(ROWS_AT_ONCE)]
-    return pl.concat(verdicts for verdicts, _ in parts), pl.concat(segments for _, segments in parts)
+    verdicts, segments = (pl.concat(tables) for tables in zip(*parts, strict=True))
+    if scores["audioset_tags"].is_null().all():  # only the large detector gives tags
+        return verdicts, segments.drop("audioset_tags")
+    return verdicts.with_columns(scores["audioset_tags"]), segments
 
 
 def _decided(
     scores: pl.DataFrame, threshold: float, max_duration_s: float | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     rows = []
-    for duration_s, p_single, problem in scores.select("duration_s", "p_single", "problem").iter_rows():
+    found = scores.select("duration_s", "p_single", "problem", "n_sources", "cause")
+    for duration_s, p_single, problem, n_sources, cause in found.iter_rows():
         if max_duration_s and duration_s and duration_s > max_duration_s:
             p_single, problem = None, f"lasts {duration_s:g} s, over the {max_duration_s:g} s allowed"
-        rows.append((duration_s, p_single, *verdict_of(duration_s, p_single, problem, threshold)))
+        score = Score(duration_s, p_single, problem=problem, n_sources=n_sources, cause=cause)
+        rows.append((duration_s, p_single, *verdict_of(score, threshold)))
     verdicts = pl.DataFrame(rows, VERDICT_SCHEMA, orient="row")
 
     multi = scores.filter(verdicts["verdict"] == "multi", pl.col("candidates").list.len() > 0)
-    multi = multi.select("clip_id", "path", pl.col("start_s").fill_null(0.0), "candidates")
-    segments = [
-        (clip_id, path, offset_s + start_s, offset_s + end_s, p_single)
-        for clip_id, path, offset_s, found in multi.iter_rows()
-        for start_s, end_s, p_single in solo_segments((Segment(**each) for each in found), threshold)
-    ]
-    schema = {"clip_id": pl.String, "path": pl.String} | SEGMENT_FIELDS
+    multi = multi.select("clip_id", "path", pl.col("start_s").fill_null(0.0), "candidates", "candidate_tags")
+    segments = []
+    for clip_id, path, offset_s, stored, tags in multi.iter_rows():
+        candidates = [Segment(**each) for each in stored]
+        for index in solo_indexes(candidates, threshold):
+            start_s, end_s, p_single = candidates[index]
+            segments.append(
+                (clip_id, path, offset_s + start_s, offset_s + end_s, p_single, tags and tags[index])
+            )
+    schema = {"clip_id": pl.String, "path": pl.String} | SEGMENT_FIELDS | {"audioset_tags": TAGS}
     return verdicts, pl.DataFrame(segments, schema, orient="row")
 
 
-def _score_batch(batch: Sequence[ClipFile], detector: Path | None, scorer: str) -> pl.DataFrame:
+def _score_batch(batch: Sequence[ClipFile], detector: str | None, scorer: str) -> pl.DataFrame:
     if _scorer(detector) != scorer:
         raise SolomixError(
             f"The detector {detector or 'in the package'} is not the one that this command began with. "
@@ -117,6 +135,13 @@ def _score_batch(batch: Sequence[ClipFile], detector: Path | None, scorer: str) 
         ),
         "candidates": _as_lists(found.to_struct(), [len(score.candidates) for score in scores]),
         "problem": [score.problem for score in scores],
+        "n_sources": [score.n_sources for score in scores],
+        "cause": [score.cause for score in scores],
+        "audioset_tags": (tags := [score.sound.tags if score.sound else None for score in scores]),
+        "candidate_tags": [
+            None if own is None else [sound.tags for sound in score.candidate_sounds]
+            for score, own in zip(scores, tags, strict=True)
+        ],
     }
     return pl.DataFrame(columns, SCORES.schema)
 

@@ -12,8 +12,8 @@ from safetensors.torch import load, save
 
 from solomix.audio import levels
 from solomix.detector.classifier_network import ClassifierNetwork
-from solomix.detector.inputs import FRAME_SAMPLES, HOPS_PER_FRAME, heard_span
-from solomix.detector.model import CLASSIFIER_FILE
+from solomix.detector.inputs import FRAME_SAMPLES, HOPS_PER_FRAME, trimmed_span
+from solomix.detector.judgement import CLASSIFIER_FILE, Judgement
 from solomix.errors import SolomixError, check_not_newer
 from solomix.io.atomic import atomic_path, write_text
 from solomix.models.pretrained.encoders import Encoder
@@ -26,7 +26,7 @@ WINDOW_FRAMES = 13  # just over a second: the shortest training example, and the
 
 def prepared(audio: np.ndarray) -> np.ndarray:
     """Without the silence around it, at the paper's level: the same in training and in use."""
-    audio = audio[heard_span(audio)]
+    audio = audio[trimmed_span(audio)]
     rms = float(np.sqrt(np.mean(np.square(audio, dtype=np.float64))))
     return audio * np.float32(10 ** (LEVEL_DBFS / 20) / max(rms, 1e-12))
 
@@ -48,10 +48,11 @@ class ClassifierDetector:
             config, trained_on = self.card["config"], self.card["encoder_weights"]
             weights = path.with_suffix(WEIGHTS_SUFFIX).read_bytes()
             tensors = load(weights)
-            self.network = ClassifierNetwork(
-                len(tensors["feature_mean"]), config["lstm_width"], config["mlp_width"], config["dropout"]
-            )
-            self.network.load_state_dict(tensors)
+            with torch.device("meta"):  # random weights would move the caller's random numbers
+                self.network = ClassifierNetwork(
+                    len(tensors["feature_mean"]), config["lstm_width"], config["mlp_width"], config["dropout"]
+                )
+            self.network.load_state_dict(tensors, assign=True)
             encoder = config["encoder"], config["pool_frames"], config["bfloat16"]
         except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
             raise SolomixError(
@@ -72,7 +73,7 @@ class ClassifierDetector:
         self.digest = hashlib.sha256(weights + self.encoder.features_id.encode()).hexdigest()[:16]
 
     @torch.inference_mode()
-    def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, audio: np.ndarray, power: np.ndarray) -> Judgement:
         """The classifier judges only whole clips, so each frame takes the mean of the windows over it."""
         num_frames = len(power) // HOPS_PER_FRAME
         count = -(-num_frames // WINDOW_FRAMES) if num_frames > WINDOW_FRAMES else 0
@@ -80,9 +81,10 @@ class ClassifierDetector:
         windows = [audio[start * FRAME_SAMPLES :][: WINDOW_FRAMES * FRAME_SAMPLES] for start in starts]
         features = [self.encoder(prepared(clip)) for clip in (audio, *windows)]
         p_single, *chances = self.network(features).sigmoid().tolist()
+        embedding = (features[0].float().mean(0) - self.network.feature_mean.cpu()).numpy()
         if not windows:
-            return p_single, np.full(num_frames, p_single, np.float32)
+            return Judgement(p_single, np.full(num_frames, p_single, np.float32), embedding)
         p_windows = np.where([levels.is_silent(window) for window in windows], 1, chances)
         offsets = np.arange(num_frames)[:, None] - starts
         covers = (offsets >= 0) & (offsets < WINDOW_FRAMES)
-        return p_single, (covers @ p_windows / covers.sum(axis=1)).astype(np.float32)
+        return Judgement(p_single, (covers @ p_windows / covers.sum(axis=1)).astype(np.float32), embedding)

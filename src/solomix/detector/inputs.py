@@ -1,4 +1,4 @@
-"""What the detector hears: the same in training and in use, and the same however the sound was saved."""
+"""The detector's input: the same in training and in use, and the same however the sound was saved."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ FRAME_SAMPLES = HOPS_PER_FRAME * spectrogram.HOP_SAMPLES
 FRAME_S = FRAME_SAMPLES / spectrogram.RATE_HZ
 
 
-def heard_span(audio: np.ndarray) -> slice:
+def trimmed_span(audio: np.ndarray) -> slice:
     """The audio without the silence around it, which may rest at a constant offset."""
     return levels.sounding_span(audio - levels.resting_level(audio))
 

@@ -1,38 +1,34 @@
-"""Load a trained or tuned detector, and run the bundled kind with ONNX Runtime."""
+"""Load a detector by its name or path, and run the ONNX kinds: bundled, large, trained and tuned."""
 
 import hashlib
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from solomix.audio import spectrogram
 from solomix.detector.inputs import BANDS, HOPS_PER_FRAME
+from solomix.detector.judgement import CAUSES, CLASSIFIER_FILE, Detector, Judgement
 from solomix.engine.devices import chosen_device, is_cuda
 from solomix.errors import SolomixError, check_not_newer, needs_extra
 from solomix.io.atomic import atomic_path, write_text
 from solomix.io.folders import full_path
+from solomix.models.pretrained import yamnet
 
-DETECTOR_VERSION = 1
+DETECTOR_VERSION = 2  # version 1 has only the outputs p_single, p_frames and perhaps summary
 METADATA_KEY = "solomix"
 MODEL_FILE = "detector.onnx"
-CLASSIFIER_FILE = "classifier.json"
+LARGE, LARGE_FILE = "large", "large.onnx"
+YAMNET_PREFIX = "yamnet."  # of the weights that a large detector's file names but does not hold
+TAGGED_PATCHES, LEAST_TAG_CHANCE = 3, 0.02
 TUNED_VERSION = 1
 TUNED_FILE = "tuned.json"
 SUREST = 1e-7  # the network's chances are 32-bit
 CUDA = "CUDAExecutionProvider"
 BUNDLED = Path(__file__).parent / "bundled"
-
-
-class Detector(Protocol):
-    digest: str  # changes with the weights
-
-    def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
-        """From 16 kHz audio with no silence around it, and its `band_power`: the chance of one source,
-        and for each frame the chance that no two overlap."""
 
 
 class OnnxDetector:
@@ -44,6 +40,13 @@ class OnnxDetector:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # parallel work is by clip
         options.enable_mem_pattern = False  # it would keep a plan for every length
+        self.yamnet = yamnet.load_yamnet() if f"{YAMNET_PREFIX}layers.0.weight".encode() in weights else None
+        if self.yamnet:
+            self._yamnet_values = [
+                *map(onnxruntime.OrtValue.ortvalue_from_numpy, self.yamnet.weights.values())
+            ]
+            names = [YAMNET_PREFIX + name for name in self.yamnet.weights]
+            options.add_external_initializers(names, self._yamnet_values)
         providers = _providers(device := chosen_device())
         try:
             self.session = onnxruntime.InferenceSession(weights, options, providers)
@@ -53,6 +56,7 @@ class OnnxDetector:
                 f"{path} is not a solomix detector. Make one with `solomix train detector`."
             ) from error
         check_not_newer(path, self.card["version"], DETECTOR_VERSION)
+        self.shapes = {output.name: tuple(output.shape) for output in self.session.get_outputs()}
         self.session.disable_fallback()  # or a fault on the GPU would move the rest to the CPU
         if is_cuda(device) and CUDA not in self.session.get_providers():  # it would use the CPU instead
             raise SolomixError(
@@ -60,14 +64,23 @@ class OnnxDetector:
                 "cuDNN are installed, or leave out --device."
             )
 
-    def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.outputs(power)[:2]
-
-    def outputs(self, power: np.ndarray) -> tuple[Any, ...]:
-        """`p_single`, `p_frames` and, from a model that has it, the summary that its last layers read."""
-        level = spectrogram.relative_level(power).reshape(-1, HOPS_PER_FRAME, BANDS)
-        p_single, *others = self.session.run(None, {"level": level})
-        return p_single.item(), *others
+    def __call__(self, audio: np.ndarray, power: np.ndarray) -> Judgement:
+        inputs = {"level": spectrogram.relative_level(power).reshape(-1, HOPS_PER_FRAME, BANDS)}
+        if self.yamnet:
+            log_mel = self.yamnet.log_mel(audio)
+            inputs["log_mel"] = log_mel.reshape(-1, yamnet.HOPS_PER_STEP, yamnet.BANDS)
+            inputs["patches"] = yamnet.loud_patches(log_mel, TAGGED_PATCHES)
+        found = dict(zip(self.shapes, self.session.run(None, inputs), strict=True))
+        p_single, p_frames, summary = found["p_single"].item(), found["p_frames"], found.get("summary")
+        if "embedding" not in found:
+            return Judgement(
+                p_single, p_frames, inputs["level"].mean((0, 1)) if summary is None else summary, summary
+            )
+        n_sources, cause = 2 + (found["p_three"].item() > 0.5), CAUSES[found["causes"].argmax()]
+        tags = self.yamnet.named(found["classes"], LEAST_TAG_CHANCE) if self.yamnet else None
+        return Judgement(
+            p_single, p_frames, found["embedding"], summary, found["identities"], n_sources, cause, tags
+        )
 
 
 def _providers(device: str | None) -> list[Any]:
@@ -118,7 +131,9 @@ class TunedDetector:
             weights = np.array(self.card["weights"], np.float64)
             self.head = Head(float(self.card["slope"]), float(self.card["offset"]), weights)
             numbers = np.append(weights, self.head[:2])
-            is_its_base = self.base.digest == self.card["base"] and weights.shape == _summary_shape(self.base)
+            is_its_base = self.base.digest == self.card["base"] and weights.shape == self.base.shapes.get(
+                "summary"
+            )
             if not (is_its_base and np.isfinite(numbers).all()):
                 raise ValueError("the two do not fit")
         except (OSError, ValueError, LookupError, TypeError) as error:
@@ -127,9 +142,10 @@ class TunedDetector:
             ) from error
         self.digest = hashlib.sha256(self.base.digest.encode() + numbers.tobytes()).hexdigest()[:16]
 
-    def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
-        p_single, p_frames, summary = self.base.outputs(power)
-        return self.head(p_single, summary), p_frames
+    def __call__(self, audio: np.ndarray, power: np.ndarray) -> Judgement:
+        judgement = self.base(audio, power)
+        assert judgement.summary is not None
+        return judgement._replace(p_single=self.head(judgement.p_single, judgement.summary))
 
 
 def uses_pytorch(detector: Detector) -> bool:
@@ -140,7 +156,7 @@ def uses_pytorch(detector: Detector) -> bool:
 def tunable_base(location: str | Path | None) -> OnnxDetector:
     detector = load_detector(location)
     base = detector.base if isinstance(detector, TunedDetector) else detector
-    if not isinstance(base, OnnxDetector) or not _summary_shape(base):
+    if not isinstance(base, OnnxDetector) or "summary" not in base.shapes:
         raise SolomixError(
             f"The detector in {location} cannot be tuned, since it gives no summary of a clip. "
             f"To tune the bundled one, give: --detector {BUNDLED}"
@@ -163,19 +179,26 @@ def _base_file(digest: str) -> str:
     return f"base-{digest}.onnx"
 
 
-def _summary_shape(detector: OnnxDetector) -> tuple[int, ...]:
-    shapes = {output.name: tuple(output.shape) for output in detector.session.get_outputs()}
-    return shapes.get("summary", ())
+def detector_location(location: str | Path) -> str:
+    """ "large", or an absolute path. A user's own detector in a folder named large keeps that name."""
+    is_large = isinstance(location, str) and location.lower() == LARGE
+    return LARGE if is_large and not _model_file(full_path(location)).is_file() else str(full_path(location))
+
+
+def _model_file(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    return path / next((name for name in (CLASSIFIER_FILE, TUNED_FILE) if (path / name).exists()), MODEL_FILE)
 
 
 def load_detector(location: str | Path | None = None) -> Detector:
-    """The bundled detector, or the one in a file or a folder that `train detector` or `tune` wrote."""
-    path = full_path(location or BUNDLED)
-    if path.is_dir():
-        path /= next((name for name in (CLASSIFIER_FILE, TUNED_FILE) if (path / name).exists()), MODEL_FILE)
+    """The bundled detector, the "large" one, or one that `train detector` or `tune` wrote."""
+    location = detector_location(location or BUNDLED)
+    path = BUNDLED / LARGE_FILE if location == LARGE else _model_file(Path(location))
     if not path.is_file():
         raise SolomixError(
-            f"There is no detector at {path}. Give the --out folder of `solomix train detector` or `tune`."
+            f"There is no detector at {path}. Give the --out folder of `solomix train detector` or `tune`, "
+            f"or the name {LARGE}."
         )
     return _loaded(path.resolve(), path.stat().st_mtime_ns, chosen_device())
 

@@ -19,6 +19,11 @@ class Window(NamedTuple):
     own_start_sample: int
     own_end_sample: int
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the recording has no other window."""
+        return self.own_start_sample == 0 and self.own_end_sample == self.start_sample + len(self.audio)
+
 
 def windows(pieces: Iterable[np.ndarray]) -> Iterator[Window]:
     """Digital silence at the start is passed over, so that it cannot move the cuts.

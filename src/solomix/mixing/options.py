@@ -1,45 +1,17 @@
 """The choices that shape a mixer's mixtures."""
 
-from contextlib import suppress
-from numbers import Real
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import BeforeValidator, Field
 
 from solomix.corpus.sources import as_source
 from solomix.errors import SolomixError
 from solomix.io.locations import full_location
-from solomix.messages import did_you_mean
 from solomix.mixing.recipe import Measure
 from solomix.tables.config_file import Flag, Number, Settings, Span, Whole, setting
 
 Strategy = Literal["distance", "random", "shuffled"]
 MAX_SOURCES = 32
-
-
-def checked_number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    with suppress(OverflowError):  # a whole number that no float can hold
-        if is_number and low <= value <= high and kind(value) == value:
-            return kind(value)
-    whole = "whole " if kind is int else ""
-    fix = " Write it with no quotes and no unit." if isinstance(value, str) else ""
-    raise SolomixError(f"{name} must be a {whole}number from {low:,} to {high:,}, not {value!r:.60}.{fix}")
-
-
-def checked_flag(name: str, value: Any) -> bool:
-    """Python would take the text "false" as true."""
-    if not (isinstance(value, Real | np.bool_) and value in (0, 1)):
-        raise SolomixError(f"{name} must be true or false, with no quotes, not {value!r}.")
-    return bool(value)
-
-
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise SolomixError(
-            f"{name} must be one of {', '.join(choices)}, not {value!r}.{did_you_mean(value, choices)}"
-        )
 
 
 def _located(source: Any) -> str:

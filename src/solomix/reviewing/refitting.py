@@ -11,6 +11,7 @@ from scipy.special import expit, log_expit
 from solomix.audio.decode import DecodeError, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.splits import assign_splits
+from solomix.detector.judgement import Judgement
 from solomix.detector.model import Head, OnnxDetector, logit
 from solomix.detector.score import score_stream
 from solomix.engine.local import in_batches, map_batches
@@ -37,10 +38,12 @@ class _Recorder:
         self.base, self.head, self.digest = base, head, base.digest
         self.windows: list[Window] = []
 
-    def __call__(self, audio: np.ndarray, power: np.ndarray) -> tuple[float, np.ndarray]:
-        p_single, p_frames, summary = self.base.outputs(power)
-        self.windows.append(Window(self.head(p_single, summary) if self.head else p_single, summary))
-        return self.windows[-1].p_single, np.zeros_like(p_frames)
+    def __call__(self, audio: np.ndarray, power: np.ndarray) -> Judgement:
+        found = self.base(audio, power)
+        assert found.summary is not None
+        p_single = self.head(found.p_single, found.summary) if self.head else found.p_single
+        self.windows.append(Window(p_single, found.summary))
+        return found._replace(p_single=p_single, p_frames=np.zeros_like(found.p_frames))
 
 
 def tuned_head(clips: pl.DataFrame, base: OnnxDetector, workers: int | None) -> tuple[Head, pl.DataFrame]:

@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from pathlib import Path
@@ -225,20 +225,6 @@ def config_keys(path: Path, docs: str = "docs/settings.md") -> Iterator[dict[str
 def invalid_config(path: Path, error: Exception, docs: str = "docs/settings.md") -> SolomixError:
     cause = str(error) if str(error).endswith((".", "?")) else f"{error}."
     return SolomixError(f"{path} is not a valid config: {cause} {docs} lists its keys.")
-
-
-def check_keys(keys: Iterable[str], known: Collection[str], place: str) -> None:
-    if unknown := [key for key in keys if key not in known]:
-        raise SolomixError(
-            f"{unknown[0]!r} does not belong in {place}, which takes: {', '.join(known)}."
-            + did_you_mean(unknown[0], known)
-        )
-
-
-def table_in(keys: dict[str, Any], name: str) -> dict[str, Any]:
-    if not isinstance(table := keys.get(name, {}), dict):
-        raise SolomixError(f"{name} must be a table, not {table!r}.")
-    return table
 
 
 def _read_text(path: Path) -> str:

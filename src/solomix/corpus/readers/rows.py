@@ -12,7 +12,7 @@ from solomix.io.members import without_place
 OWN_RECORDING = "file:"
 FILE_ID = "solomix_file_id"
 FINGERPRINT = "fingerprint"  # in a run's tables: that of the file when it was scored
-RUN_COLUMNS = ("duration_s", "p_single", "verdict", "reason")
+RUN_COLUMNS = ("duration_s", "p_single", "verdict", "reason", "n_sources", "audioset_tags")
 
 
 def as_prefix(folder: Location) -> str:

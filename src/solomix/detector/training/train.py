@@ -1,16 +1,15 @@
 """`train_detector`, which checks what it can before it imports PyTorch."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 from solomix.corpus.sources import Sources, as_sources
+from solomix.detector.training.config import read_config
 from solomix.detector.training.paper.config import PaperConfig, read_paper_config
 from solomix.engine.devices import best_device, using_device
 from solomix.errors import SolomixError, needs_extra
 from solomix.io.folders import full_path
-from solomix.mixing.options import checked_number
-from solomix.tables.config_file import config_keys
+from solomix.tables.config_file import Whole, checked, config_keys
 from solomix.training.stored_settings import check_same_steps
 
 
@@ -33,7 +32,7 @@ def train_detector(
     """
     out = full_path(out)
     if config is not None:
-        with config_keys(config := full_path(config), "docs/detector.md") as keys:
+        with config_keys(config := full_path(config)) as keys:
             preset = preset or keys.get("preset")
     if preset not in (None, "paper"):
         raise SolomixError(f"There is no preset {preset!r}. The only one is 'paper'.")
@@ -41,7 +40,7 @@ def train_detector(
         if steps is not None:
             raise SolomixError("The preset counts epochs. Leave out --steps, and set `epochs` in a --config.")
         settings = read_paper_config(config) if config else PaperConfig()
-        settings = dataclasses.replace(settings, encoder=str(encoder or settings.encoder))
+        settings = settings.model_copy(update={"encoder": str(encoder or settings.encoder)})
         with needs_extra("train", "Training"):
             from solomix.detector.training.paper.fit import train_classifier
 
@@ -52,14 +51,11 @@ def train_detector(
         raise SolomixError("Say what to train: --preset paper, or a --config such as configs/detector.toml.")
     if encoder or as_sources(background):
         raise SolomixError("--encoder and --background belong to --preset paper. Add it, or leave them out.")
-    if steps is not None:  # reading the config needs PyTorch
-        check_same_steps(out, checked_number("steps", steps, int, 1, 10**9))
+    described = read_config(config, None if steps is None else checked("steps", steps, Whole, 1, 10**9))
+    check_same_steps(out, described.schedule.steps)
     with needs_extra("train", "Training"):
-        from solomix.detector.training import config as detector_config
         from solomix.detector.training import fit as detector
 
-    described = detector_config.read_config(config, steps)
-    check_same_steps(out, described.schedule.steps)
     with using_device(device):
         best_device()  # a missing GPU is reported before the long work
         return detector.train_detector(as_sources(sources), described, out)

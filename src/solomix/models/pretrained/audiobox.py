@@ -87,19 +87,23 @@ class Audiobox(nn.Module):
         """
         return torch.cat([self._window_states(window) for window in in_chunks([audio], WINDOW_SAMPLES)], 1)
 
+    def features(self, axis: str, states: torch.Tensor) -> torch.Tensor:
+        """(frames, 768): the blend of `hidden_states` that one axis reads."""
+        return torch.tensordot(self.layer_weights[axis].softmax(0), states, 1)
+
+    def score(self, axis: str, features: torch.Tensor) -> float:
+        embedding, scale = nn.functional.normalize(features.mean(dim=0), dim=0), self.scales[axis]
+        return self.proj_layer[axis](embedding).item() * scale["std"] + scale["mean"]
+
     def _window_scores(self, window: np.ndarray) -> list[float]:
-        means, scores = self._window_states(window).mean(dim=1), []
-        for axis in AXES:
-            embedding = nn.functional.normalize(self.layer_weights[axis].softmax(0) @ means, dim=0)
-            scale = self.scales[axis]
-            scores.append(self.proj_layer[axis](embedding).item() * scale["std"] + scale["mean"])
-        return scores
+        means = self._window_states(window).mean(dim=1, keepdim=True)
+        return [self.score(axis, self.features(axis, means)) for axis in AXES]
 
     def _window_states(self, window: np.ndarray) -> torch.Tensor:
         num_frames = -(-len(window) // HOP_SAMPLES)
         num_samples = min(WINDOW_SAMPLES, (num_frames - 1) * HOP_SAMPLES + FIELD_SAMPLES)
         padded = np.pad(window.astype(np.float32), (0, num_samples - len(window)))
-        features = self._first_convolution(torch.from_numpy(padded).to(self.wavlm.device))
+        features = self._first_convolution(torch.from_numpy(padded))
         for layer in self.wavlm.feature_extractor.conv_layers[1:]:
             features = layer(features)
         state, _ = self.wavlm.feature_projection(features.transpose(1, 2))
@@ -114,17 +118,19 @@ class Audiobox(nn.Module):
         """(1, channels, steps), normalised as if silence had filled the window.
 
         The convolution is linear and has no bias, so each channel's mean and variance follow from those
-        of the 10-sample patches, and the normalisation folds into its weights.
+        of the 10-sample patches, and the normalisation folds into its weights. Those sums need float64,
+        which Apple's GPUs lack, so `audio` comes on the CPU.
         """
         layer = self.wavlm.feature_extractor.conv_layers[0]
         (size,), (stride,), norm = layer.conv.kernel_size, layer.conv.stride, layer.layer_norm
-        patches, weight = audio.unfold(0, size, stride).double(), layer.conv.weight[:, 0].double()
+        patches, weight = audio.unfold(0, size, stride).double(), layer.conv.weight[:, 0].cpu().double()
         num_steps = (WINDOW_SAMPLES - size) // stride + 1
         mean = weight @ patches.sum(dim=0) / num_steps
         variance = (weight @ (patches.T @ patches) * weight).sum(dim=1) / num_steps - mean**2
-        gain = norm.weight * (variance + norm.eps).rsqrt()
-        kernel, bias = (gain[:, None] * weight)[:, None].float(), (norm.bias - gain * mean).float()
-        return nn.functional.gelu(nn.functional.conv1d(audio[None, None], kernel, bias, stride))
+        gain = norm.weight.cpu() * (variance + norm.eps).rsqrt()
+        parts = audio[None, None], (gain[:, None] * weight)[:, None], norm.bias.cpu() - gain * mean
+        samples, kernel, bias = (part.float().to(self.wavlm.device) for part in parts)
+        return nn.functional.gelu(nn.functional.conv1d(samples, kernel, bias, stride))
 
 
 class _OneDnnLinear(nn.Linear):

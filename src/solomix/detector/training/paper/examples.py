@@ -31,10 +31,10 @@ def split_clips(
     everything = [*sources, *background]
     clips = read_training_clips(everything)
     kind = pl.col("kind").cast(pl.String).fill_null("") if "kind" in clips.columns else pl.lit("")
-    is_bed = (kind == "background") | (pl.col("corpus") == TAU.name)
+    is_background = (kind == "background") | (pl.col("corpus") == TAU.name)
     if background:
-        is_bed |= pl.col("path").is_in(read_training_clips(background)["path"].implode())
-    clips = clips.with_columns(is_background=is_bed).filter(is_bed | ~kind.is_in(SCENE_KINDS))
+        is_background |= pl.col("path").is_in(read_training_clips(background)["path"].implode())
+    clips = clips.with_columns(is_background=is_background).filter(is_background | ~kind.is_in(SCENE_KINDS))
     named = ", ".join(map(str, sources))
     if not clips["is_background"].any():
         raise SolomixError(
@@ -43,9 +43,11 @@ def split_clips(
         )
     bank, clips = open_bank(clips, everything, RATE_HZ)
     is_long_enough = pl.Series(bank.num_blocks) >= TARGET_RANGE_S[0] * levels.BLOCKS_PER_S
-    is_bed = pl.col("is_background")
-    clips = clips.with_columns(is_event=~is_bed & is_long_enough, part=assign_splits(clips, SHARES, seed))
-    events, beds = clips.filter("is_event"), clips.filter(is_bed)
+    is_background = pl.col("is_background")
+    clips = clips.with_columns(
+        is_event=~is_background & is_long_enough, part=assign_splits(clips, SHARES, seed)
+    )
+    events, backgrounds = clips.filter("is_event"), clips.filter(is_background)
     for part in SHARES:
         # Otherwise the sampler would quietly make only the mixtures that need fewer events.
         if events.filter(part=part).n_unique(pl.coalesce("label", "recording")) < MIN_LABELS:
@@ -54,13 +56,15 @@ def split_clips(
                 "of their 8:1:1 "
                 f"split has fewer than {MIN_LABELS} labels. Give a hundred events or more, of several labels."
             )
-    if beds["part"].n_unique() < len(SHARES):
+    if backgrounds["part"].n_unique() < len(SHARES):
         log.warning(
-            f"{counted(len(beds), 'background is', 'backgrounds are')} too few to split, "
+            f"{counted(len(backgrounds), 'background is', 'backgrounds are')} too few to split, "
             "so test scores may be too high."
         )
-        clips = clips.with_columns(part=pl.when(~is_bed).then("part"))
-    log.info(f"Using {len(events):,} events of a second or more, and {counted(len(beds), 'background')}.")
+        clips = clips.with_columns(part=pl.when(~is_background).then("part"))
+    log.info(
+        f"Using {len(events):,} events of a second or more, and {counted(len(backgrounds), 'background')}."
+    )
     return bank, clips
 
 
@@ -71,12 +75,14 @@ class Examples:
         self.bank = bank
         self.is_single = np.tile([True, False], round(pairs * SHARES[part]))
         in_part = pl.col("part").fill_null(part) == part
-        events, beds = ((in_part & pl.col(name)).cast(pl.Float64) for name in ("is_event", "is_background"))
+        events, backgrounds = (
+            (in_part & pl.col(name)).cast(pl.Float64) for name in ("is_event", "is_background")
+        )
         roles = clips.with_columns(
-            as_target=events, as_interferer=events, as_background=beds, as_noise_floor=pl.lit(0.0)
+            as_target=events, as_interferer=events, as_background=backgrounds, as_noise_floor=pl.lit(0.0)
         )
         own_seed = seed * len(SHARES) + list(SHARES).index(part)
-        self.sampler = SoloSampler(bank, roles, own_seed, augment=False)
+        self.sampler = SoloSampler(bank, roles, own_seed)
 
     def __len__(self) -> int:
         return len(self.is_single)

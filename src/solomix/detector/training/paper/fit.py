@@ -1,6 +1,5 @@
 """Train FSD50K-Solo's classifier on a frozen encoder, test it and store it."""
 
-import dataclasses
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +24,7 @@ def train_classifier(
         bank, clips = split_clips(sources, background, config.seed)
         roles = clips.select("clip_id", "label", "part", "is_background").rows()
         settings = {
-            "config": dataclasses.asdict(config) | {"encoder": encoder.name},
+            "config": config.model_dump() | {"encoder": encoder.name},
             "encoder_weights": encoder.weights_digest,
             "clips": hashlib.sha256(repr((roles, bank.num_blocks, bank.scales)).encode()).hexdigest()[:16],
         }

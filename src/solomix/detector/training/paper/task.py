@@ -18,6 +18,7 @@ from solomix.detector.training.paper.feature_cache import cached_features, read_
 from solomix.engine.local import in_batches
 from solomix.engine.progress import progress_bar
 from solomix.models.pretrained.encoders import Encoder
+from solomix.models.seeding import seeded
 from solomix.training.loop import Schedule
 
 WARM_UP_SHARE = 0.1
@@ -63,8 +64,8 @@ class PaperTask:
         self.order: tuple[int, list[Sequence[int]]] = (-1, [])
 
         sample = torch.cat(self._features("train", range(min(count, EXAMPLES_TO_STANDARDISE)))).float()
-        torch.manual_seed(config.seed)
-        network = ClassifierNetwork(sample.shape[1], config.lstm_width, config.mlp_width, config.dropout)
+        with seeded(config.seed):
+            network = ClassifierNetwork(sample.shape[1], config.lstm_width, config.mlp_width, config.dropout)
         network.feature_mean, network.feature_std = sample.mean(0), sample.std(0).clamp(min=1e-3)
         self.model: nn.Module = network
         self.optimisers: list[torch.optim.Optimizer] = [
