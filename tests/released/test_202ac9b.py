@@ -8,10 +8,17 @@ import numpy as np
 import polars as pl
 import pytest
 import soundfile
+from starlette.testclient import TestClient
 
 import solomix
+from solomix.corpus.decisions import DecisionLog
+from solomix.corpus.reviewed import read_unreviewed
 from solomix.evaluation.scores import Scores
+from solomix.listening.app import study_app
+from solomix.listening.serving import opened_study
 from solomix.models.separator import load_separator
+from solomix.reviewing.app import review_app
+from solomix.reviewing.session import Review
 
 
 @pytest.fixture
@@ -99,3 +106,18 @@ def test_a_separators_training_is_known_as_finished_and_its_checkpoint_resumes(h
         )
         assert again["config"] == stored["config"] and weights.read_bytes() == stored_weights
         card.unlink()
+
+
+def test_a_review_and_a_study_go_on_where_they_stopped(home):
+    with DecisionLog(home / "run") as decision_log:
+        solomix.curate(home / "corpus", home / "run", workers=1)
+        review = Review(home / "run", read_unreviewed(home / "run"), decision_log)
+        client = TestClient(review_app(review))
+        clip = client.get(f"api/clips/{review.rows['bell/1.wav']}").json()
+        assert clip["segments"] == [{"start_s": 0.25, "end_s": 0.875, "label": "ring"}]
+        assert client.post("api/undo", json=clip).json()["revision"] != clip["revision"]
+    with opened_study(None, None, None, home / "study") as study:
+        client, code = TestClient(study_app(study)), study.voters()[0]["code"]
+        vote = {"choice": "tie", "replaces": study.ballot(code)[0]["choice"]}
+        assert client.post(f"api/voters/{code}/1", json=vote).json()["choices"][0] == "tie"
+        assert client.get(f"api/voters/{code}/1/1.jpg").status_code == 200
