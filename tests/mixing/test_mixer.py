@@ -269,7 +269,9 @@ def test_an_absent_query_names_no_sound_in_the_mixture(awkward_corpus):
 @pytest.mark.parametrize("background_s", [3, 20])
 def test_a_background_lasts_the_whole_mixture(awkward_corpus, tmp_path, background_s):
     backgrounds = corpus_of(tmp_path, wind=noise(background_s))
-    for made in Mixer(awkward_corpus, seconds=10.005, background=backgrounds, background_db=(-20, -12), length=5):
+    for made in Mixer(
+        awkward_corpus, seconds=10.005, background=backgrounds, background_db=(-20, -12), length=5
+    ):
         assert made.captions[2] == "wind" and made.stems[2, -40:].all()
         assert made.activity_s[2].tolist() == [[0, 10.005]]
         assert -20 <= active_db(made.stems[2]) - active_db(made.stems[0]) <= -12

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -75,3 +77,33 @@ def test_the_report_plays_every_stem_and_keeps_labels_as_text(tmp_path):
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert page.count("<audio") == 6 and page.count("<polyline") == 4
     assert "dog &lt;b onclick=x&gt;" in page and "<b onclick" not in page
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 44, -1])
+def test_an_empty_or_cut_file_is_made_again(awkward_corpus, tmp_path, kept_bytes):
+    mixtures = solomix.mix(awkward_corpus, tmp_path, 3, seconds=0.2)
+    whole, path = contents(tmp_path), tmp_path / mixtures.table["stems"][1][1]
+    untouched = (tmp_path / mixtures.table["mixture"][0]).stat().st_mtime_ns
+    path.write_bytes(path.read_bytes()[:kept_bytes])
+    with pytest.raises(SolomixError, match=path.name):
+        mixtures[1]
+    solomix.mix(awkward_corpus, tmp_path, 3, seconds=0.2)
+    assert (
+        contents(tmp_path) == whole
+        and (tmp_path / mixtures.table["mixture"][0]).stat().st_mtime_ns == untouched
+    )
+
+
+def test_a_huge_count_needs_no_memory_before_the_first_file(awkward_corpus, tmp_path, monkeypatch):
+    def stop(*_):
+        raise OSError(tracemalloc.get_traced_memory()[1])
+
+    solomix.Mixer(awkward_corpus)
+    monkeypatch.setattr(writer, "write_wav", stop)
+    tracemalloc.start()
+    try:
+        with pytest.raises(OSError) as caught:
+            solomix.mix(awkward_corpus, tmp_path, 10**8, seconds=0.2, workers=1)
+    finally:
+        tracemalloc.stop()
+    assert caught.value.args[0] < 50e6

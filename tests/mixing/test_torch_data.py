@@ -1,6 +1,10 @@
+import abc
+import json
+
 import numpy as np
 import pytest
 import torch
+from lightning_utilities import apply_to_collection
 from torch.utils.data import DataLoader
 
 from solomix import Mixer, MixtureDataset, MixtureLoader
@@ -98,3 +102,47 @@ def test_the_mixers_own_set_epoch_reaches_whatever_wraps_it(mixer):
     mixer.set_epoch(5)
     assert np.array_equal(dataset[3]["mixture"], mixer.render(mixer.recipe(3, epoch=5)).mixture)
     assert_batches_are_the_mixers(list(loader), mixer, 5)
+
+
+def test_a_frozen_loader_or_dataset_gives_the_same_audio_in_every_epoch(mixer):
+    loader, dataset = MixtureLoader(mixer, batch_size=8, frozen=True), MixtureDataset(mixer, frozen=True)
+    next(iter(loader))  # as Lightning's sanity check does
+    for epoch in (0, 1, 7):
+        for each in (loader, mixer, dataset):
+            each.set_epoch(epoch)
+        batches = list(loader)
+        assert indexes(batches) == list(range(24))
+        assert_batches_are_the_mixers(batches, mixer, 0)
+        assert np.array_equal(dataset[3]["mixture"], batches[0]["mixture"][3])
+
+
+def test_batches_carry_channels_targets_and_labels_for_mixtures_of_any_length(awkward_corpus):
+    scene = {"ends_with": "longest", "events": [{"count": [1, 2], "onset_s": 0, "duration_s": [0.2, 1]}]}
+    mixer = Mixer(awkward_corpus, 2, scene=scene, channels="stereo", physical=True, targets="dry", length=8)
+    stock = DataLoader(MixtureDataset(mixer, frame_s=0.1), 4)
+    for batch in [*MixtureLoader(mixer, 4, frame_s=0.1), *stock]:
+        for row, made in enumerate(map(mixer.__getitem__, batch["index"])):
+            used, length = len(made.stems), batch["num_samples"][row]
+            for name in ("stems", "dry"):
+                padded = np.zeros(batch[name].shape[1:], np.float32)
+                padded[:used, :, :length] = getattr(made, name)
+                assert np.array_equal(batch[name][row], padded)
+            assert [mixer.classes[at] for at in batch["class_ids"][row] if at >= 0] == made.labels
+            assert np.allclose(batch["position"][row, :used], made.positions)
+            frames = made.frame_targets(mixer.classes, 0.1)
+            assert np.array_equal(batch["frames"][row, : len(frames)], frames) and frames.any()
+            events = batch["events"][row]
+            assert made.events == (
+                [tuple(each.values()) for each in json.loads(events)] if isinstance(events, str) else events
+            )
+
+
+def test_lightning_can_move_a_batch_whose_recipes_have_effects(awkward_corpus):
+    class Movable(abc.ABC):  # noqa: B024
+        """As lightning.fabric.utilities.apply_func finds what to move."""
+
+        __subclasshook__ = classmethod(lambda _, kind: callable(getattr(kind, "to", None)))
+
+    batch = next(iter(MixtureLoader(Mixer(awkward_corpus, 0.2, physical=True), 2, workers=0)))
+    moved = apply_to_collection(batch, Movable, lambda value: value.to("cpu"))
+    assert moved["recipe"] == batch["recipe"] and moved["events"][0] == batch["events"][0]

@@ -39,5 +39,6 @@ class Codec(Effect):
         decoder.sample_rate, decoder.layout = coded_hz, "mono"
         # Bare packets, so that the decoder skips nothing and the whole delay is cut off here.
         frames = [each for packet in packets for each in decoder.decode(av.Packet(bytes(packet)))]
-        decoded, decoded_hz = np.hstack([each.to_ndarray()[0] for each in frames]), frames[0].sample_rate
+        as_floats, decoded_hz = av.AudioResampler("flt").resample, frames[0].sample_rate
+        decoded = np.hstack([part.to_ndarray()[0] for each in frames for part in as_floats(each)])
         return soxr.resample(decoded[round(delay_s * decoded_hz) :], decoded_hz, rate_hz)[: len(audio)] / gain

@@ -28,7 +28,7 @@ def weighted_powers(audio: np.ndarray, rate_hz: int) -> np.ndarray:
     step = round(rate_hz / STEPS_PER_S)
     num_samples = step * max(STEPS_PER_BLOCK, -(-len(audio) // step))
     size = scipy.fft.next_fast_len(num_samples + round(RINGING_S * rate_hz), real=True)
-    spectrum = scipy.fft.rfft(audio.astype(np.float32, copy=False), size) * _k_weighting(size, rate_hz)
+    spectrum = scipy.fft.rfft(audio.astype(np.float32, copy=False), size) * k_weighting(size, rate_hz)
     steps = block_powers(scipy.fft.irfft(spectrum, size)[:num_samples], step)
     return np.convolve(steps, np.full(STEPS_PER_BLOCK, 1 / STEPS_PER_BLOCK), "valid")
 
@@ -69,7 +69,7 @@ def _k_sections(rate_hz: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=2)
-def _k_weighting(size: int, rate_hz: int) -> np.ndarray:
+def k_weighting(size: int, rate_hz: int) -> np.ndarray:
     """The two filters' gains, at each bin of an FFT."""
     warped = 1j * np.tan(np.pi * np.fft.rfftfreq(size))  # the bilinear transform
     s = warped / math.tan(math.pi * SHELF_HZ / rate_hz)

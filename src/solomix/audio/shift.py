@@ -1,7 +1,7 @@
 """Change a sound's pitch and its length independently."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ HOP_S = 0.04
 CROSSFADE_S = 0.012
 SEARCH_S = 0.02  # holds a whole period of any pitch from 50 Hz up
 ATTACK_POWER_RATIO = 6.0
+MAX_DRIFT_HOPS = 4  # how far from its time a piece may be taken for the sake of an attack
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ def _stretched(audio: np.ndarray, num_samples: int, rate_hz: int) -> np.ndarray:
     rise = (np.arange(fade, dtype=np.float32) + 0.5) / fade
     pieces[1:, :fade] = pieces[1:, :fade] * rise + pieces[:-1, hop:] * rise[::-1]
     joined = pieces[:, :hop].ravel()[:num_samples]
-    if not joined.any():  # the only sound lay in the last moments, which shortening left out
+    if not joined[:-1].any():  # the only sound lay in the last moments, which shortening left out
         ending = np.trim_zeros(audio)[:num_samples]
-        joined[num_samples - len(ending) :] = ending
+        joined[max(0, num_samples - len(ending) - fade) :][: len(ending)] = ending
     return joined
 
 
@@ -57,19 +58,21 @@ def _piece_starts(audio: np.ndarray, lowest: list[int], hop: int, fade: int, sea
     attacks = _attacks(audio, fade)
     # For whole-numbered samples these sums are exact, so every machine makes the same choices.
     exact = audio.astype(np.float64)
-    starts, latest = [0], len(audio) - hop - fade
+    starts, latest, drift = [0], len(audio) - hop - fade, MAX_DRIFT_HOPS * hop
     for low in lowest[1:]:
         follows = min(starts[-1] + hop, latest)
-        coming = bisect_left(attacks, follows)
-        if coming:  # do not go back over an attack
-            low = min(max(low, attacks[coming - 1] + fade), latest - search)
+        coming = bisect_right(attacks, follows - fade)
+        attack = attacks[coming] if coming < len(attacks) else len(audio) + fade
+        if attack < follows + fade and abs(follows - low) < drift:  # a cross-fade would soften it
+            starts.append(follows)
+            continue
+        if coming and low < (played := attacks[coming - 1] + fade) < low + drift:  # do not repeat one
+            low = min(played, latest - search)
         near, wanted = exact[low : low + search + fade], exact[follows : follows + fade]
         energies = np.square(near).cumsum()
         distances = energies[fade:] - energies[:-fade] - 2 * np.correlate(near[1:], wanted)
         start = low + 1 + int(distances.argmin())
-        if coming < len(attacks):  # nor jump past one
-            start = min(start, max(follows, attacks[coming] - fade))
-        starts.append(start)
+        starts.append(attack - fade if start - drift < attack - fade < start else start)  # nor skip one
     return starts
 
 

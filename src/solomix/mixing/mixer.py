@@ -60,7 +60,11 @@ class Mixer:
         clips: pl.DataFrame | None = None,
         **options: Any,
     ) -> None:
-        self.options = scene = load_scene(scene, seconds=seconds, seed=seed, **options)
+        scene = load_scene(scene, seconds=seconds, seed=seed, **options)
+        has_background = bool(background) if isinstance(background, list | tuple) else background is not None
+        if has_background and scene.events and not scene.background:
+            scene = load_scene(scene, background={})
+        self.options = scene
         self.length = None if length is None else checked("length", length, Whole, 1, 10**15)
         own = sampler if recipes is None else list(recipes)
         if (sampler and recipes is not None) or (own is not None and not scene.is_default):
