@@ -51,7 +51,8 @@ def test_a_registered_effect_survives_in_a_recipe_and_the_level_is_set_after_it(
     with pytest.raises(SolomixError, match=r"events\[1\].*Clip wrong parameters.*'limt'"):
         Mixer(tones, scene={"events": [{"effects": [{"effect": "Clip", "limt": 1}]}]})
     del USER_EFFECTS["Clip"]
-    assert Recipe.from_json(stored := clipped[0].recipe.to_json()).to_json() == stored
+    stored = clipped[0].recipe.to_json()
+    assert Recipe.from_json(stored).to_json() == stored
     with pytest.raises(SolomixError, match="Clip, which is not registered"):
         mixer.render(stored)
 
