@@ -1,0 +1,1 @@
+"""Find copies, damaged sound, wrong labels and missing labels in a scored corpus."""
