@@ -16,12 +16,13 @@ from solomix.corpus.alike import lineage, too_alike
 
 Labels = tuple[str, ...]
 
-MIN_CLASS_CLIPS = 3
+MIN_CLASS_CLIPS = 2
 MAX_CLASSES, MAX_EXAMPLES = 1_000, 8_000
 ENOUGH_EXAMPLES = 8  # clips with several labels are examples only of a class that has fewer without them
 ROWS_AT_ONCE, ROWS_TO_FIT = 500, 2_000
 ROUNDS = 3
-SHRINKAGE = 3.0  # of the covariance within classes, as a multiple of its mean variance
+# Of the covariance within classes, in mean variances. It grows with the dimensions for each example.
+SHRINKAGE, SHRINKAGE_PER_DIMENSION = 3.0, 20.0
 WEIGHT_SPREAD = 15.0
 WRONG_SHARE = 0.05  # the chance that a label is wrong, before its sound is known
 TRUSTED_DOUBT = 0.5
@@ -43,10 +44,9 @@ class LabelCheck:
         groups = np.arange(len(labels)) if groups is None else groups
         members = _examples(labels, groups)
         self.classes = list(members)
-        self._class_of = {name: number for number, name in enumerate(self.classes)}
+        self._checked = set(members if len(members) > 1 else ())
         self._alike: dict[str, np.ndarray] = {}
-        if len(members) < 2:
-            self._class_of = {}
+        if not self._checked:
             return
         rows = np.concat(list(members.values()))
         numbers = np.arange(len(members)).repeat([len(each) for each in members.values()])
@@ -64,7 +64,7 @@ class LabelCheck:
             nearness = np.concat([part for _, part in self._nearness(vectors, groups)])
             self._weights = _fitted_weights(nearness[to_fit], fits[to_fit])
             is_trusted = _doubts(self._chances(nearness), fits) < TRUSTED_DOUBT
-            # A class such as "other" has no sound of its own, so the sound says nothing of that label.
+            # A class such as "other" has no sound of its own, and keeps all its examples.
             self._is_coherent = np.bincount(numbers, is_trusted) >= np.maximum(2, np.bincount(numbers) / 2)
             is_trusted |= ~self._is_coherent[numbers]
         to_own = nearness[np.arange(len(rows)), numbers, 1][is_trusted]
@@ -81,7 +81,9 @@ class LabelCheck:
         rows = np.flatnonzero([self._can_check(own) for own in labels])
         for at, nearness in self._nearness(embeddings, groups, rows):
             chances, fits = self._chances(nearness), self._fitting([labels[row] for row in at])
-            doubts[at] = np.where(fits.all(axis=1), np.nan, _doubts(chances, fits))
+            # Where a class's clips disagree with each other, it is as likely that the others are wrong.
+            weights = np.where((fits & self._is_coherent).any(axis=1), 1.0, 0.5)
+            doubts[at] = np.where(fits.all(axis=1), np.nan, weights * _doubts(chances, fits))
             names[at] = [self.classes[number] for number in chances.argmax(axis=1)]
         names[np.isnan(doubts)] = None
         columns = {"label_doubt": doubts, "likeliest_label": pl.Series(names.tolist(), dtype=pl.String)}
@@ -92,7 +94,7 @@ class LabelCheck:
     ) -> list[str | None]:
         """For each sound, the one of its `candidates` that it clearly is. With none, any class may be."""
         chosen: list[str | None] = [None] * len(candidates)
-        rows = np.arange(len(candidates) if self._class_of else 0)
+        rows = np.arange(len(candidates) if self._checked else 0)
         for at, nearness in self._nearness(embeddings, groups, rows):
             fits = self._fitting([candidates[row] for row in at])
             # The candidates together start out as likely as all the other classes.
@@ -103,13 +105,13 @@ class LabelCheck:
                 names = _specific(candidates[row]) or [self.classes[best]]
                 names = [name for name in names if self._classes_like(name)[best]]
                 is_near = near[best] >= self._least_nearness[int(bool(candidates[row]))]
-                if names and is_near and own[self._classes_like(names[0])].sum() >= CLEAR_CHANCE * own.sum():
+                is_known = bool(names) and is_near and self._is_coherent[best]
+                if is_known and own[self._classes_like(names[0])].sum() >= CLEAR_CHANCE * own.sum():
                     chosen[row] = names[0]
         return chosen
 
     def _can_check(self, labels: Labels) -> bool:
-        numbers = [self._class_of.get(name) for name in _specific(labels)]
-        return bool(numbers) and all(each is not None and self._is_coherent[each] for each in numbers)
+        return bool(labels) and self._checked.issuperset(_specific(labels))
 
     def _classes_like(self, label: str) -> np.ndarray:
         """Sounding more like "Bark" than like "Dog" is no reason to doubt "Dog"."""
@@ -132,7 +134,8 @@ class LabelCheck:
         residuals = vectors - means[numbers]
         variances, directions = np.linalg.eigh(residuals.T @ residuals)
         self._centre = means.mean(axis=0)
-        self._whitening = directions / np.sqrt(variances + (SHRINKAGE * variances.mean() or 1))
+        shrinkage = SHRINKAGE + SHRINKAGE_PER_DIMENSION * vectors.shape[1] / len(vectors)
+        self._whitening = directions / np.sqrt(variances + (shrinkage * variances.mean() or 1))
         self._examples, self._groups = self._placed(vectors), groups
 
     def _placed(self, embeddings: np.ndarray) -> np.ndarray:
