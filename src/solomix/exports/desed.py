@@ -17,11 +17,12 @@ def _files(item: Item, _: int) -> list[str]:
 
 def _finish(draft: Draft) -> None:
     for split, written in draft.splits.items():
-        events, durations = [], []
+        events: list[tuple[object, ...]] = []
+        durations = []
         for each in written:
             name = f"{each.item.key}.wav"
             # A file with no events has a row with its name alone.
-            events += [(name, *event) for event in sorted(_merged(each.item)) or [(None, None, None)]]
+            events += [(name, *event) for event in sorted(_merged(each.item))] or [(name, None, None, None)]
             durations.append((name, each.num_samples / each.rate_hz))
         for suffix, table in {
             "": pl.DataFrame(events, EVENT_SCHEMA, orient="row"),
