@@ -115,6 +115,8 @@ def main():
         with watching(f"between results, threads={threads}"):
             next(results), next(results)
 
+    call("si_sdr", [1.0, 2.0], [1.0, 3.0])
+    call("register_effect", type("Unchanged", (solomix.Effect,), {"apply": lambda self, audio, *_: audio}))
     call("demo", "demo")
     call("curate", "corpus", "new-run", workers=2)
     call("detect", "corpus/siren/0.wav")
