@@ -371,3 +371,20 @@ def test_a_stereo_output_is_scored_on_both_channels_and_their_balance(tmp_path):
     assert score(tmp_path / "out", tmp_path / "test.csv").table["delay_ms"].item() == 10
     with pytest.raises(solomix.SolomixError, match=r"a\.wav has 1 channel, but the references"):
         score(tmp_path / "mono", tmp_path / "test.csv")
+
+
+def test_dcase_task_9_is_mixed_at_its_listed_ratios(tmp_path):
+    dog, rain = np.random.default_rng(0).normal(size=(2, RATE)) * [[0.1], [0.02]]
+    dog[: RATE // 2] = 0
+    for name, audio in {"dog": dog, "rain": rain}.items():
+        save(tmp_path / "task" / "lass_validation" / f"{name}.wav", audio, subtype="FLOAT")
+    rows = 'source,noise,snr,caption\ndog,rain,-7,"a dog barks, twice"\nrain,dog,12,rain falls'
+    (tmp_path / "task" / "lass_synthetic_validation.csv").write_text(rows)
+    expected = []
+    for number, (source, noise, snr_db) in enumerate([(dog, rain, -7), (rain, dog, 12)]):
+        noise = noise * np.sqrt(np.mean(source**2) / np.mean(noise**2) / 10 ** (snr_db / 10))
+        save(tmp_path / "out" / f"{number:06d}.wav", source + noise / 10, subtype="FLOAT")
+        expected.append(projected_db(source + noise / 10, source) - projected_db(source + noise, source))
+    table = score(tmp_path / "out", tmp_path / "task").table
+    assert table["query"].to_list() == ["a dog barks, twice", "rain falls"]
+    assert table["si_sdr_i"].to_list() == pytest.approx(expected, abs=0.1)

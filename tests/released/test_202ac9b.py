@@ -92,6 +92,7 @@ def test_a_separator_gives_its_outputs_and_its_scores(home, expected):
         np.mean(expected["si_sdr_i"])
     )
     again = solomix.evaluate(home / "separator", home / "mixtures", home / "scores.parquet")
+    assert "unknown whether the model trained on the clips of 4 mixtures" in again.notes[0]  # all have moved
     assert again.table["si_sdr_i"].to_list() == pytest.approx(expected["si_sdr_i"], abs=1e-2)
 
 

@@ -122,7 +122,7 @@ def test_files_that_name_no_recording_go_by_their_path_and_not_by_their_name(tra
         return solomix.evaluate(tmp_path / "model", mixtures, tmp_path / "s.parquet", **options).notes
 
     (tmp_path / "trained").rename(tmp_path / "moved")
-    assert "unknown whether the model trained on the clips of 12 mixtures" in notes_on(tmp_path / "a")[0]
+    assert "12 of the 12" in notes_on(tmp_path / "a")[0]
     assert "12 of the 12" in notes_on(solomix.mix(tmp_path / "moved", tmp_path / "d", 12, **MIXING))[0]
 
 

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from solomix.corpus.outputs import check_replaceable, table_file
-from solomix.corpus.readers.corpora import ESC50
-from solomix.corpus.readers.folder import layout_at
 from solomix.errors import SolomixError
+from solomix.evaluation.protocols import mixed_by_protocol
 from solomix.evaluation.report import is_scores_report, write_scores_report
 from solomix.evaluation.scores import Scores
 from solomix.evaluation.scoring import SCORES, write_scores
@@ -16,12 +15,6 @@ from solomix.evaluation.systems import open_system
 from solomix.evaluation.test_sets import open_benchmark
 from solomix.evaluation.training_record import count_leaks
 from solomix.io.folders import full_path
-from solomix.messages import log
-from solomix.mixing.mix import mix
-
-# Each clip against one of another class, at equal energy over their five seconds.
-ESC50_PROTOCOL: dict[str, Any] = {"seconds": 5, "strategy": "random", "gamma_db": 0, "measure": "window"}
-ESC50_FOLDER = "esc50-mixtures"
 
 
 def evaluate(
@@ -47,8 +40,8 @@ def evaluate(
     mixtures, out, measures = full_path(mixtures), _checked_scores(out), chosen_measures(speech)
     if isinstance(model, str | Path) and not (model := full_path(model)).exists():
         raise SolomixError(f"{model} does not exist. Give a trained model, or a folder of outputs.")
-    if split is None and mixtures.is_dir() and layout_at(mixtures) is ESC50:
-        mixtures = _mix_esc50(mixtures, out.with_name(ESC50_FOLDER))
+    if split is None:
+        mixtures = mixed_by_protocol(mixtures, out.parent)
     benchmark = open_benchmark(mixtures, split)
     system = open_system(model, benchmark, device=device, module=module, text_encoder=text_encoder)
     name = str(model) if isinstance(model, Path) else type(model).__name__
@@ -69,8 +62,3 @@ def _checked_scores(out: str | Path) -> Path:
     for path, is_ours in ((out, SCORES.matches), (out.with_suffix(".html"), is_scores_report)):
         check_replaceable(path, path.exists() and is_ours(path))
     return out
-
-
-def _mix_esc50(corpus: Path, out: Path) -> Path:
-    log.info(f"Each of ESC-50's clips is mixed once, at 0 dB, in {out}.")
-    return mix(corpus, out, None, **ESC50_PROTOCOL).folder

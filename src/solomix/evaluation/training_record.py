@@ -15,6 +15,7 @@ from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.evaluation.benchmark import Benchmark
 from solomix.mixing.corpus import read_clips
+from solomix.mixing.recipe import Recipe, Stem
 from solomix.mixing.sets import MixtureSet
 from solomix.models.separator.folder import TRAINING_RECORD_FILE
 from solomix.tables.versioned import TableFormat
@@ -49,14 +50,23 @@ def count_leaks(model: Path, benchmark: Benchmark) -> dict[str, int]:
 
 def _files_of_stems(benchmark: Benchmark) -> list[list[list[str]]]:
     """For each stem of each mixture, the names of the file that it was cut from. A lost file has none."""
-    if (benchmark.folder / MIXTURES_FILE).exists():
-        mixtures = MixtureSet.open(benchmark.folder)
-        stems, paths = mixtures.table["clip_ids"].to_list(), _paths_by_clip(mixtures)
-    else:
-        stems = [case.stems for case in benchmark.cases]
-        paths = {stem: str(benchmark.folder / stem) for each in stems for stem in each}
-    names = dict(zip(paths, _file_names(list(paths.values())), strict=True))
-    return [[names.get(stem, []) for stem in each] for each in stems]
+    if not (benchmark.folder / MIXTURES_FILE).exists():
+        names = iter(
+            _file_names([str(benchmark.folder / each) for case in benchmark.cases for each in case.stems])
+        )
+        return [[next(names) for _ in case.stems] for case in benchmark.cases]
+    mixtures = MixtureSet.open(benchmark.folder)
+    paths = _paths_by_clip(mixtures)
+    by_clip = dict(zip(paths, _file_names(list(paths.values())), strict=True))
+    return [
+        [by_clip.get(stem.clip_id, []) + _own_fingerprint(stem) for stem in Recipe.from_json(recipe).stems]
+        for recipe in mixtures.table["recipe"]
+    ]
+
+
+def _own_fingerprint(stem: Stem) -> list[str]:
+    """Its file's, which is its clip's without the stretch. Recipes of version 1 have none."""
+    return ["|".join(stem.fingerprint.split("|")[:2])] if stem.fingerprint else []
 
 
 def _paths_by_clip(mixtures: MixtureSet) -> dict[str, str]:
