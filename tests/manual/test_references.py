@@ -107,6 +107,11 @@ def test_every_versioned_table_and_database_is_listed_with_its_version():
     assert formats == set(listed)
 
 
+def test_the_python_reference_names_everything_public():
+    named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "python.md").read_text()))
+    assert set(solomix._HOMES) <= named
+
+
 def test_the_page_of_settings_is_current():
     script = runpy.run_path(str(ROOT / "scripts" / "settings_page.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/settings_page.py"
