@@ -110,8 +110,8 @@ def test_a_separators_training_is_known_as_finished_and_its_checkpoint_resumes(h
 
 
 def test_a_review_and_a_study_go_on_where_they_stopped(home):
+    solomix.curate(home / "corpus", home / "run", detector=home / "tuned", workers=1)  # the corpus has moved
     with DecisionLog(home / "run") as decision_log:
-        solomix.curate(home / "corpus", home / "run", workers=1)
         review = Review(home / "run", read_unreviewed(home / "run"), decision_log)
         client = TestClient(review_app(review))
         clip = client.get(f"api/clips/{review.rows['bell/1.wav']}").json()

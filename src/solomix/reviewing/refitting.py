@@ -135,7 +135,7 @@ def _best_head(examples: Examples) -> Head:
 
 def _folds(clips: pl.DataFrame) -> np.ndarray:
     shares = {str(fold): 1 / FOLDS for fold in range(FOLDS)}
-    folds = assign_splits(clips, shares, 0, clips["digest"].to_list())
+    folds = assign_splits(clips, shares, 0, clips["digest"])
     if folds.n_unique() < FOLDS:
         raise SolomixError(
             f"The labelled clips come from fewer than {FOLDS} different recordings, too few to hold some "
