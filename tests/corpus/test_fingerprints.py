@@ -11,6 +11,7 @@ import solomix
 from solomix.corpus import fingerprints
 from solomix.corpus.fingerprints import MISSING, file_fingerprint, file_fingerprints, has_changed
 from solomix.corpus.sources import read_sources
+from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.curation.verdicts import SCORES
 from solomix.errors import SolomixError
 from solomix.io.remote import FileState
@@ -21,6 +22,12 @@ def replace_keeping_size_and_time(file, hz):
     save(file, tone(hz, 2))
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert file.stat().st_size == before.st_size
+
+
+def drop_fingerprints(run):
+    """The first release's clips had no such column."""
+    file = run / RUN_CLIPS_FILE
+    RUN_CLIPS.write(file, RUN_CLIPS.read(file).drop("fingerprint"), RUN_CLIPS.settings(file))
 
 
 @pytest.fixture
@@ -90,6 +97,7 @@ def test_stamps_of_the_first_release_hold_while_their_files_are_unchanged(corpus
         name: f"{os.path.getsize(path)}|{os.stat(path).st_mtime_ns}-{zlib.crc32(path.encode())}|||{name}"
         for name, path in clips.select("clip_id", "path").rows()
     }
+    drop_fingerprints(run)
     scores = SCORES.format.read(run / SCORES.file)
     SCORES.format.write(run / SCORES.file, scores.with_columns(stamp=fingerprints.CLIP_OF_STAMP.replace(old)))
     os.utime(save(corpus / "beep" / "500.wav", tone(900, 2)), (0, 0))
@@ -101,6 +109,7 @@ def test_stamps_of_the_first_release_hold_while_their_files_are_unchanged(corpus
 def test_a_file_that_the_first_decoder_read_in_part_is_not_solo(corpus, tmp_path):
     solomix.curate(corpus, run := tmp_path / "run", threshold=0.0, workers=1)
     duration_s = pl.when(pl.col("stamp").str.ends_with("500.wav")).then(1.0).otherwise("duration_s")
+    drop_fingerprints(run)
     scores = SCORES.format.read(run / SCORES.file).with_columns(
         scorer=pl.lit("digest.1"), duration_s=duration_s
     )

@@ -5,11 +5,13 @@ import polars as pl
 from solomix.audio.decode import DECODER_VERSION, file_duration_s
 from solomix.corpus.clip_cache import ClipCache, for_each_clip
 from solomix.corpus.fingerprints import CLIP_OF_STAMP, fingerprinted, has_changed
+from solomix.corpus.readers.rows import FINGERPRINT
 from solomix.errors import SolomixError
 from solomix.io.folders import cache_folder
 from solomix.io.locations import Location
 from solomix.messages import counted, log, some_of
 
+FILE_FINGERPRINT = r"^\d+\|"  # a corpus may have its own column of that name
 SAME_DURATION_S = 0.002
 
 
@@ -17,19 +19,12 @@ def without_replaced(
     run: Location, clips: pl.DataFrame, segments: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A verdict is about the audio that was scored, and not about whatever now has its path."""
-    if not (scores := run / "scores.parquet").is_file():
-        return clips, segments
-    with scores.open("rb") as file:
-        stamps = pl.read_parquet(file, columns=["stamp", "scorer", "duration_s"]).with_columns(
-            clip_id=CLIP_OF_STAMP
-        )
     is_used = (pl.col("verdict") == "single") | pl.col("clip_id").is_in(segments["clip_id"].implode())
-    used = (
-        clips.filter(is_used)
-        .select("clip_id", "path", "start_s", "end_s")
-        .join(stamps, "clip_id", maintain_order="left")
-    )
-    replaced = used.filter(has_changed(used["path"], used["stamp"]) | _was_read_in_part(used))
+    used = clips.filter(is_used)
+    if FINGERPRINT in used.columns and used[FINGERPRINT].cast(pl.String).str.contains(FILE_FINGERPRINT).all():
+        replaced = used.filter(has_changed(used["path"], used[FINGERPRINT]))
+    else:
+        replaced = _replaced_by_scores(run / "scores.parquet", used)
     if replaced.is_empty():
         return clips, segments
     message = (
@@ -42,6 +37,18 @@ def without_replaced(
     log.warning(f"{message} Until then it is left out.")
     is_kept = ~pl.col("clip_id").is_in(replaced["clip_id"].implode())
     return clips.filter(is_kept), segments.filter(is_kept)
+
+
+def _replaced_by_scores(scores: Location, clips: pl.DataFrame) -> pl.DataFrame:
+    """Runs of the first release say only in their scores which audio they are about."""
+    if not scores.is_file():
+        return clips.clear()
+    with scores.open("rb") as file:
+        stored = pl.read_parquet(file, columns=["stamp", "scorer", "duration_s"])
+    scored = clips.select("clip_id", "path", "start_s", "end_s").join(
+        stored.with_columns(clip_id=CLIP_OF_STAMP), "clip_id", maintain_order="left"
+    )
+    return scored.filter(has_changed(scored["path"], scored["stamp"]) | _was_read_in_part(scored))
 
 
 def _was_read_in_part(scored: pl.DataFrame) -> pl.Series:
