@@ -35,7 +35,7 @@ COMMANDS = (
     (mix.mix, RESUMES, "Make mixtures and their stems, at realistic levels."),
     (judge.judge, RESUMES, "Say which of two sounds would be further away."),
     (split.split, RESTARTS, "Make training and test splits that do not leak."),
-    (split.overlap, RESTARTS, "Count test clips whose recording is in the training data."),
+    (split.overlap, RESTARTS, "Count test clips that the training data also holds."),
     (export.export, RESUMES, "Write clips or mixtures in another tool's format."),
     (separate.separate, RESUMES, "Separate recordings with a trained model."),
     (evaluate.evaluate, RESUMES, "Score a separator on mixtures with known stems."),
