@@ -28,6 +28,7 @@ from solomix.corpus.sources import read_sources
 
 RATE_HZ = 16_000
 MAX_CLIP_S = 10
+SILENT_WORD = 627964279  # what Chromaprint gives for silence, which must not count as a match
 LONG_S = 4  # Chromaprint gives nothing for under about 3 s
 
 
@@ -104,7 +105,7 @@ def chromaprint_bits(audio):
         soundfile.write(file.name, audio, RATE_HZ)
         words = subprocess.run(["fpcalc", "-raw", "-plain", file.name], capture_output=True, text=True).stdout
     words = np.array([int(word) for word in words.strip().split(",") if word], np.uint32)
-    return np.unpackbits(words.view(np.uint8)) * np.float32(2) - 1
+    return (np.unpackbits(words.view(np.uint8)) * np.float32(2) - 1) * (words != SILENT_WORD).repeat(32)
 
 
 def by_chromaprint(sounds, clean_count):
@@ -115,9 +116,9 @@ def by_chromaprint(sounds, clean_count):
     prints = list(map(chromaprint_bits, sounds))
     width = max(map(len, prints))
     bits = np.stack([np.pad(each, (0, width - len(each))) for each in prints])
-    sizes, scores = np.array(list(map(len, prints))), np.zeros((len(sounds),) * 2)
+    sounding, scores = np.abs(bits[:, ::32]), np.zeros((len(sounds),) * 2)
     for lag in range(0, width, 32):
-        overlaps = np.minimum.outer(sizes - lag, sizes).clip(1)
+        overlaps = (32 * sounding[:, lag // 32 :] @ sounding[:, : (width - lag) // 32].T).clip(1)
         scores = np.maximum(scores, bits[:, lag:] @ bits[:, : width - lag].T / np.sqrt(overlaps))
     scores = np.maximum(scores, scores.T)
     clean, wrong, flagged, threshold = np.triu(scores[:clean_count, :clean_count], 1), set(), [], 0
