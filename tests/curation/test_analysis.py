@@ -133,7 +133,7 @@ def test_one_command_applies_the_duration_rules_and_compares_with_the_raters(tmp
     page = (out / "report.html").read_text(encoding="utf-8")
     assert "66.7%" in page.split("Against your verdicts")[1].split("<h2>")[0]
 
-    longer = solomix.curate(root, out, threshold=0)
+    longer = solomix.curate(root, out, reset="max-duration,truth")
     assert (longer.newly_scored, longer.clips["verdict"][3], longer.analysis.agreement) == (0, "single", None)
 
 

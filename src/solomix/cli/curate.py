@@ -38,6 +38,14 @@ def curate(
     max_duration: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Skip longer clips. FSD50K-Solo uses 30.")
     ] = None,
+    drop: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FLAG,...",
+            help="As a source, leave out clips with these flags: duplicate, overlapping, clipped, "
+            "narrowband, noisy, dropouts, wrong_label, or none. A new run takes duplicate,clipped.",
+        ),
+    ] = None,
     split: Split = None,
     detector: Detector = None,
     audiobox: Annotated[
@@ -75,7 +83,7 @@ def curate(
     ray_address: RayAddress = None,
     device: Device = None,
 ) -> Summary:
-    """Find the clips, and the stretches of clips, that hold one source.
+    """Find the clips, and the stretches of clips, that hold one source. Flag copies, damage and wrong labels.
 
     Writes clips.parquet, segments.parquet and report.html into RUN, which other commands take as a SOURCE.
     A run keeps each setting until you give it again or reset it. Your audio is never changed.
@@ -87,6 +95,7 @@ def curate(
         out,
         threshold=threshold,
         max_duration_s=max_duration,
+        drop=drop,
         split=split,
         detector=detector,
         audiobox=audiobox,
@@ -119,7 +128,7 @@ def run_summary(run: "Run") -> Summary:
     from solomix.curation.settings import as_options
 
     facts = {"out": run.folder, **run.summary, "newly_scored": run.newly_scored, "clap": None}
-    facts["settings"] = run.settings
+    facts |= {"settings": run.settings, "audit": run.audit_summary}
     if run.settings.get("clap"):
         facts["clap"] = {
             "doubted_clips": run.clips["label_doubtful"].sum(),
@@ -141,6 +150,10 @@ def review_summary(run: "Run") -> Summary:
             "Reviewed by ear: {single:,} single, {multi:,} multi and {unsure:,} unsure. "
             "That overrules the detector on {overruled:,}.".format_map(counts)
         )
+        if "kept" in counts:
+            lines.append(
+                "You kept {kept:,}, dropped {dropped:,} and relabelled {relabelled:,}.".format_map(counts)
+            )
     if found:
         lines.append(
             f"The detector's precision is {found.precision:.0%} (95% interval {found.low:.0%} to "
@@ -148,6 +161,17 @@ def review_summary(run: "Run") -> Summary:
         )
     facts = {"review": counts, "precision": found and found._asdict(), "report": run.folder / REPORT_FILE}
     return Summary(facts, "\n".join([*lines, f"Report: {facts['report']}"]))
+
+
+def _audit_lines(audit: Facts) -> Iterator[str]:
+    if flags := [f"{count:,} {name}" for name, count in audit["flags"].items() if count]:
+        yield f"Flags: {', '.join(flags)}"
+        yield f"As a source, the run leaves out {counted(audit['dropped'], 'flagged clip')}. See --drop."
+    if audit["labelled_clips"] or audit["labelled_segments"]:
+        yield (
+            f"Model-labelled: {counted(audit['labelled_clips'], 'clip')} and "
+            f"{counted(audit['labelled_segments'], 'segment')}."
+        )
 
 
 def _run_lines(facts: Facts, max_duration_s: float | None) -> Iterator[str]:
@@ -165,6 +189,7 @@ def _run_lines(facts: Facts, max_duration_s: float | None) -> Iterator[str]:
     for verdict, note in notes.items():
         if facts[verdict] or verdict in ("single", "multi"):
             yield f"  {verdict:<8}{facts[verdict]:>9,}  {note}"
+    yield from _audit_lines(facts["audit"]) if facts["audit"] else ()
     if facts["clap"]:
         yield (
             f"CLAP doubts the label of {counted(facts['clap']['doubted_clips'], 'clip')}, "

@@ -13,14 +13,15 @@ from solomix.tables.database import Database, DatabaseFormat
 REVIEW_FILE = "review.sqlite"
 REVIEW = DatabaseFormat(
     "review",
-    1,
+    2,
     [
         """CREATE TABLE decisions (
             number INTEGER PRIMARY KEY, clip_id TEXT NOT NULL, path TEXT NOT NULL, start_s REAL, end_s REAL,
             file_stamp TEXT NOT NULL, digest TEXT, verdict TEXT, segments TEXT, sample TEXT,
-            decided_at TEXT NOT NULL
+            decided_at TEXT NOT NULL, keep INTEGER, label TEXT
         )"""
     ],
+    {1: ["ALTER TABLE decisions ADD COLUMN keep INTEGER", "ALTER TABLE decisions ADD COLUMN label TEXT"]},
 )
 
 Answer = Literal["single", "multi", "unsure"]
@@ -44,6 +45,13 @@ class Decision:
     segments: tuple[Stretch, ...] | None = None  # in the file's time; a multi clip always has them
     sample: str | None = None  # the random sample that brought the clip up, if one did
     number: int | None = None  # rises with time
+    keep: bool | None = None  # overrides the clip's flags
+    label: str | None = None  # replaces the clip's labels
+
+    @property
+    def says_anything(self) -> bool:
+        """If not, it clears the earlier ones."""
+        return (self.verdict, self.keep, self.label) != (None, None, None)
 
 
 class DecisionLog(Database):
@@ -54,6 +62,7 @@ class DecisionLog(Database):
         rows = self.rows("SELECT * FROM decisions ORDER BY number")
         for row in rows:
             del row["decided_at"]
+            row["keep"] = None if row.get("keep") is None else bool(row["keep"])
             if row["segments"] is not None:
                 row["segments"] = tuple(Stretch(*each) for each in json.loads(row["segments"]))
         return [Decision(**row) for row in rows]

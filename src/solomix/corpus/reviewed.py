@@ -15,6 +15,7 @@ import polars as pl
 
 from solomix.corpus.decisions import REVIEW_FILE, Decision, DecisionLog, file_digest
 from solomix.corpus.fingerprints import MISSING, file_stamps
+from solomix.corpus.flags import MODEL_LABELLED, is_audited, is_dropped
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
 from solomix.errors import SolomixError
 from solomix.io.atomic import atomic_path
@@ -169,7 +170,7 @@ def _finder(clips: pl.DataFrame) -> Callable[[Decision], str | None]:
 
 
 def in_force(history: History) -> dict[str, Decision]:
-    return {clip_id: made[-1] for clip_id, made in history.items() if made and made[-1].verdict}
+    return {clip_id: made[-1] for clip_id, made in history.items() if made and made[-1].says_anything}
 
 
 def with_columns(clips: pl.DataFrame, added: pl.DataFrame) -> pl.DataFrame:
@@ -201,10 +202,38 @@ def _overlaid(unreviewed: RunTables, decisions: dict[str, Decision]) -> RunTable
         if each.verdict == "multi"
         for stretch in each.segments or ()
     ]
-    is_taken = pl.col("clip_id").is_in(pl.Series(list(decisions)).implode())
+    is_taken = pl.col("clip_id").is_in(clips.drop_nulls("review")["clip_id"].implode())
     parts = [
         segments.filter(~is_taken).with_columns(reviewed=False),
         pl.DataFrame(drawn, STRETCH_SCHEMA, orient="row").with_columns(reviewed=True),
     ]
     segments = pl.concat(parts, how="diagonal").sort("clip_id", "start_s")
+    segments = segments.with_columns(pl.col(f"^{MODEL_LABELLED}$").fill_null(False))
+    clips, segments = _with_overrides(clips, segments, settings, decisions)
     return RunTables(clips, segments, settings | {"reviewed": len(decisions)}, decisions)
+
+
+def _with_overrides(
+    clips: pl.DataFrame, segments: pl.DataFrame, settings: dict[str, Any], decisions: dict[str, Decision]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Lay "keep", "drop" and new labels over the audit's findings."""
+    keeps = {clip_id: each.keep for clip_id, each in decisions.items() if each.keep is not None}
+    labels = {clip_id: each.label for clip_id, each in decisions.items() if each.label}
+    if not (keeps or labels):
+        return clips, segments
+    overrides = clips.select(
+        review_keep=pl.col("clip_id").replace_strict(keeps, default=None, return_dtype=pl.Boolean),
+        review_label=pl.col("clip_id").replace_strict(labels, default=None, return_dtype=pl.String),
+    )
+    clips, new = with_columns(clips, overrides), pl.col("review_label")
+    if labels:
+        own = pl.when(new.is_null()).then("labels").otherwise(pl.concat_list(new))
+        clips = with_columns(clips, clips.select(own, label=pl.coalesce(new, "label")))
+    if is_audited(settings):
+        clips = clips.with_columns(dropped=is_dropped(clips, settings))
+        # The model chose a segment's label from those that the person has now replaced.
+        is_outdated = pl.col(MODEL_LABELLED) & pl.col("clip_id").is_in(list(labels))
+        segments = segments.with_columns(
+            pl.when(~is_outdated).then("label"), pl.col(MODEL_LABELLED) & ~is_outdated
+        )
+    return clips, segments

@@ -8,6 +8,7 @@ import numpy as np
 
 from solomix.audio.decode import OutOfBand, stream_array, stream_audio
 from solomix.audio.spectrogram import RATE_HZ
+from solomix.corpus.flags import drop_setting
 from solomix.corpus.outputs import checked_output
 from solomix.corpus.sources import Sources, as_sources, read_sources
 from solomix.curation.aesthetics import audiobox_model
@@ -41,6 +42,7 @@ def curate(
     *,
     threshold: float | None = None,
     max_duration_s: float | None = None,
+    drop: str | Sequence[str] | None = None,
     split: str | None = None,
     detector: str | Path | None = None,
     audiobox: bool | None = None,
@@ -58,6 +60,7 @@ def curate(
     Clips that `out` has already scored are not scored again, whatever the threshold or the longest duration.
     A setting that is left as None stays as the run in `out` had it, unless `reset` names it.
     The `threshold` of a new run is 0.5.
+    `drop` names the flags whose clips the run leaves out as a source: at first "duplicate,clipped".
     `audiobox` adds PC and PQ, and `clap` (True, a hub id or a folder) checks labels against the sound.
     `truth` is a table of your own verdicts, and `clip_list` a list of clips: see `Run.analysis`.
     `engine` is "local" or "ray". A `ray_address` joins that cluster. Unless `device` says otherwise, the
@@ -74,6 +77,7 @@ def curate(
     given = {
         "threshold": None if threshold is None else float(threshold),
         "max_duration_s": max_duration_s and float(max_duration_s),
+        "drop": None if drop is None else drop_setting(drop),
         "split": split,
         "detector_path": detector and detector_location(detector),
         "audiobox": audiobox,

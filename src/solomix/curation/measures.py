@@ -18,6 +18,8 @@ from solomix.tables.resumable import ResumableTable
 from solomix.tables.versioned import TableFormat
 
 CLIPS_PER_BATCH = 8  # a large model takes about a second a clip
+# A stamp without its clip's id. Files that cannot be read have no hash, so each keeps its whole stamp.
+AUDIO = pl.coalesce(pl.col("stamp").str.extract(r"^([1-9]\d*\|(?:[^|]*\|){3})"), "stamp").alias("audio")
 
 
 @dataclass(frozen=True)
@@ -39,24 +41,42 @@ class Measure:
         scorer: str,
         compute: Callable[[pl.DataFrame], Iterable[pl.DataFrame]],
     ) -> tuple[pl.DataFrame, int]:
-        """`files` with their results, and how many were new. `compute` yields the rows of the new ones."""
-        store = ResumableTable(run / self.file, self.format, self.schema)
-        is_current = pl.col("scorer") == scorer
-        stored = store.read().filter(is_current)
-        results = with_current_stamps(stored, files)
+        """`files` with their results, and how many were new. `compute` yields the rows of the new ones.
+
+        A file that was renamed or copied takes the results of the same bytes under another name.
+        """
+        store, is_current = (
+            ResumableTable(run / self.file, self.format, self.schema),
+            pl.col("scorer") == scorer,
+        )
+        results = store.read().filter(is_current)
+        stored_stamps, results = results["stamp"], with_current_stamps(results, files)
         # Errors are tried again: fixing a file's permissions does not change its stamp.
-        done = results.drop_nulls(next(iter(self.columns)))
-        pending = files.join(done, on="stamp", how="anti", maintain_order="left")
+        done = results.select("stamp", first := next(iter(self.columns))).drop_nulls(first).select(AUDIO)
+        pending = files.filter(~AUDIO.is_in(done.to_series().implode()))
         if pending.height:
-            store.extend(compute(pending))
-        if store.parts.exists() or not results["stamp"].equals(stored["stamp"]):
-            # Results for clips outside this corpus stay, for a later run on another split.
-            is_replaced = CLIP_OF_STAMP.is_in(files["clip_id"].implode()).fill_null(False)
-            is_stale = is_replaced & ~pl.col("stamp").is_in(files["stamp"].implode())
+            del results  # a large corpus has no room for two copies
+            store.extend(compute(pending.filter(AUDIO.is_first_distinct())))
             results = with_current_stamps(store.read().filter(is_current), files)
-            results = results.filter(~is_stale & pl.col("stamp").is_last_distinct()).sort("stamp")
-            store.replace(results)
-        return files.join(results, on="stamp", maintain_order="left"), pending.height
+        results = results.with_columns(AUDIO).filter(AUDIO.is_last_distinct())
+        files = files.with_columns(AUDIO).join(results.drop("stamp"), "audio", maintain_order="left")
+        # Results for clips outside this corpus stay, for a later run on another split.
+        is_replaced = CLIP_OF_STAMP.is_in(files["clip_id"].implode()).fill_null(False)
+        others = results.filter(~is_replaced, ~pl.col("audio").is_in(files["audio"].implode()))
+        del results
+        table = pl.concat([each.select(self.schema.names()) for each in (files, others)], rechunk=False)
+        if store.parts.exists() or not table["stamp"].sort().equals(stored_stamps.sort()):
+            store.replace(table)
+        return files.drop("audio"), pending.height
+
+    def read(self, run: Path, *columns: str, clip_ids: Sequence[str] | None = None) -> pl.DataFrame:
+        """These columns alone, with each row's `clip_id`. One that an older run lacks is null."""
+        self.format.settings(path := run / self.file)
+        with path.open("rb") as file:
+            rows = pl.scan_parquet(file, schema=self.schema, missing_columns="insert", extra_columns="ignore")
+            rows = rows.select(*columns, clip_id=CLIP_OF_STAMP)
+            rows = rows if clip_ids is None else rows.filter(pl.col("clip_id").is_in(list(clip_ids)))
+            return rows.collect(engine="streaming").unique("clip_id", keep="last", maintain_order=True)
 
     def by_large_model(
         self,

@@ -67,6 +67,7 @@ class RandomSample:
 
     def skipped(self, decisions: Mapping[str, Decision]) -> Skipped | None:
         """The first clip that has no answer though later ones of its sample have, if there is one."""
+        decisions = _with_verdicts(decisions)
         drawn = [clip_id for clip_id, decision in decisions.items() if decision.sample == self.name]
         is_drawn = pl.col("clip_id").is_in(pl.Series(drawn, dtype=pl.String).implode())
         is_answered = pl.col("clip_id").is_in(pl.Series(list(decisions), dtype=pl.String).implode())
@@ -79,6 +80,7 @@ class RandomSample:
         return None
 
     def _answered(self, ordered: pl.DataFrame, decisions: Mapping[str, Decision]) -> pl.DataFrame:
+        decisions = _with_verdicts(decisions)
         clip_ids = ordered["clip_id"].head(len(decisions))
         made = [decisions[clip_id] for clip_id in takewhile(decisions.__contains__, clip_ids)]
         # Clips at the end that were answered for some other reason were not reached by chance.
@@ -99,6 +101,11 @@ class RandomSample:
                 low, high = share_interval(single, sampled, kept)
                 found.append(Estimate(threshold, kept, sampled, single, unsure, single / sampled, low, high))
         return found
+
+
+def _with_verdicts(decisions: Mapping[str, Decision]) -> dict[str, Decision]:
+    """Keeping, dropping or relabelling a clip says nothing of its sources."""
+    return {clip_id: decision for clip_id, decision in decisions.items() if decision.verdict}
 
 
 def share_interval(hits: int, sampled: int, population: int) -> tuple[float, float]:

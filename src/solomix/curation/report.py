@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from solomix.audio.decode import DecodeError
+from solomix.curation.audit.report import flag_sections
 from solomix.curation.clap_labels import DOUBTED_PAST_RANK
 from solomix.curation.run import Run
 from solomix.detector.inputs import FRAME_S
@@ -44,6 +45,8 @@ def write_run_report(run: Run) -> None:
         largest_classes=largest.to_dicts(),
         other_classes=others.head(MAX_ROWS).to_dicts(),
         num_other_classes=others.height,
+        audit=(audit := run.audit_summary),
+        flag_sections=flag_sections(clips) if audit else [],
         doubts=_doubts(run) if run.settings.get("clap") else None,
         problems=problems.select(*PLACE, "verdict", "reason").head(MAX_ROWS).to_dicts(),
         num_problems=problems.height,
@@ -109,8 +112,8 @@ def _example(clip: dict[str, Any], p_frames: np.ndarray, run: Run) -> dict[str, 
     start_s = (clip["start_s"] or 0.0) + offset_s
     is_whole_file = length_s == clip["duration_s"] and not stretch_text(clip["start_s"], clip["end_s"])
     when = duration(length_s) if is_whole_file else stretch_text(start_s, start_s + length_s)
-    name = Path(clip["path"]).name
-    example = clip | {"name": name, "when": when, "is_reviewed": clip["clip_id"] in run.decisions}
+    name, decision = Path(clip["path"]).name, run.decisions.get(clip["clip_id"])
+    example = clip | {"name": name, "when": when, "is_reviewed": bool(decision and decision.verdict)}
     try:
         audio, rate_hz = read_to_play(clip["path"], start_s, start_s + length_s)
     except DecodeError as error:

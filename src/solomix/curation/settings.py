@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from solomix.corpus.flags import DEFAULT_DROP
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.detector.score import DEFAULT_THRESHOLD
 from solomix.errors import SolomixError
@@ -17,6 +18,7 @@ class RunSettings:
 
     threshold: float = DEFAULT_THRESHOLD
     max_duration_s: float | None = None
+    drop: str = DEFAULT_DROP
     split: str | None = None
     detector_path: str | None = None
     audiobox: bool = False

@@ -1,6 +1,6 @@
 """Score a corpus with the detector, doing only the work that is not already there, and give verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -13,7 +13,11 @@ from solomix.audio.decode import DECODER_VERSION, DecodeError, OutOfBand, stream
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.batches import ClipFile, map_files, read_ahead
 from solomix.corpus.fingerprints import stamped
+from solomix.corpus.signatures import SIGNATURE_VERSION, Signer
+from solomix.curation.audit.embeddings import as_bytes
+from solomix.curation.audit.quality import QUALITY_COLUMNS, QUALITY_VERSION, Meter, Quality
 from solomix.curation.measures import Measure
+from solomix.detector.judgement import Detector
 from solomix.detector.model import detector_location, load_detector, uses_pytorch
 from solomix.detector.score import SCORING_VERSION, Score, score_stream, verdict_of
 from solomix.detector.segments import Segment, solo_indexes
@@ -39,6 +43,10 @@ SCORES = Measure(
         "cause": pl.String,
         "audioset_tags": TAGS,
         "candidate_tags": pl.List(TAGS),
+        "embedding": pl.Binary,
+        "candidate_embeddings": pl.Binary,  # one after another
+        "signature": pl.Binary,
+        **QUALITY_COLUMNS,
     },
 )
 VERDICT_SCHEMA = {
@@ -62,17 +70,22 @@ def score_corpus(clips: pl.DataFrame, run: Path, detector: str | Path | None, en
     device = engine.device or (best_device() if uses_pytorch(load_detector(detector)) else None)
     compute = partial(map_files, engine, work, title="Scoring", gpu_share=GPU_SHARE * is_cuda(device))
     scores, newly_scored = SCORES.updated(run, stamped(clips), scorer, compute)
-    return Scored(scores.drop("p_frames"), scorer, newly_scored)
+    return Scored(scores.drop("p_frames"), detector_name(detector), newly_scored)
 
 
 def _scorer(detector: str | Path | None) -> str:
+    return f"{detector_name(detector)}.{SIGNATURE_VERSION}.{QUALITY_VERSION}"
+
+
+def detector_name(detector: str | Path | None) -> str:
+    """It changes with whatever changes scores and embeddings."""
     return f"{load_detector(detector).digest}.{SCORING_VERSION}.{DECODER_VERSION}"
 
 
 def decided(
     scores: pl.DataFrame, threshold: float, max_duration_s: float | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A verdict for each row, and the table of segments."""
+    """A verdict for each row, and the table of segments with their embeddings."""
     parts = [_decided(part, threshold, max_duration_s) for part in scores.iter_slices(ROWS_AT_ONCE)]
     verdicts, segments = (pl.concat(tables) for tables in zip(*parts, strict=True))
     if scores["audioset_tags"].is_null().all():  # only the large detector gives tags
@@ -93,16 +106,18 @@ def _decided(
     verdicts = pl.DataFrame(rows, VERDICT_SCHEMA, orient="row")
 
     multi = scores.filter(verdicts["verdict"] == "multi", pl.col("candidates").list.len() > 0)
-    multi = multi.select("clip_id", "path", pl.col("start_s").fill_null(0.0), "candidates", "candidate_tags")
+    stored_columns = ("candidates", "candidate_tags", "candidate_embeddings")
+    multi = multi.select("clip_id", "path", pl.col("start_s").fill_null(0.0), *stored_columns)
     segments = []
-    for clip_id, path, offset_s, stored, tags in multi.iter_rows():
+    for clip_id, path, offset_s, stored, tags, embeddings in multi.iter_rows():
         candidates = [Segment(**each) for each in stored]
+        size = len(embeddings) // len(candidates)
         for index in solo_indexes(candidates, threshold):
             start_s, end_s, p_single = candidates[index]
-            segments.append(
-                (clip_id, path, offset_s + start_s, offset_s + end_s, p_single, tags and tags[index])
-            )
-    schema = {"clip_id": pl.String, "path": pl.String} | SEGMENT_FIELDS | {"audioset_tags": TAGS}
+            sound = tags and tags[index], embeddings[index * size : (index + 1) * size] or None
+            segments.append((clip_id, path, offset_s + start_s, offset_s + end_s, p_single, *sound))
+    schema = {"clip_id": pl.String, "path": pl.String} | SEGMENT_FIELDS
+    schema |= {"audioset_tags": TAGS, "embedding": pl.Binary}
     return verdicts, pl.DataFrame(segments, schema, orient="row")
 
 
@@ -113,14 +128,8 @@ def _score_batch(batch: Sequence[ClipFile], detector: str | None, scorer: str) -
             "Give every machine the same one, then run the command again."
         )
     read_ahead(batch)
-    model, scores = load_detector(detector), []
-    for _, path, start_s, end_s in batch:
-        try:
-            scores.append(score_stream(stream_audio(path, RATE_HZ, start_s, end_s, in_band=True), model))
-        except OutOfBand as error:
-            scores.append(Score(error.duration_s, problem=error.reason))
-        except DecodeError as error:
-            scores.append(Score(None, problem=error.reason))
+    model = load_detector(detector)
+    scores, signatures, qualities = zip(*(_examined(*clip[1:], model) for clip in batch), strict=True)
     p_frames = np.concatenate([score.p_frames for score in scores])
     found = pl.DataFrame(
         [each for score in scores for each in score.candidates], SEGMENT_FIELDS, orient="row"
@@ -142,8 +151,33 @@ def _score_batch(batch: Sequence[ClipFile], detector: str | None, scorer: str) -
             None if own is None else [sound.tags for sound in score.candidate_sounds]
             for score, own in zip(scores, tags, strict=True)
         ],
+        "embedding": [score.sound and as_bytes(score.sound.embedding) for score in scores],
+        "candidate_embeddings": [
+            b"".join(as_bytes(sound.embedding) for sound in score.candidate_sounds) for score in scores
+        ],
+        "signature": signatures,
+        **{name: [getattr(each, name, None) for each in qualities] for name in QUALITY_COLUMNS},
     }
     return pl.DataFrame(columns, SCORES.schema)
+
+
+def _examined(
+    path: str, start_s: float | None, end_s: float | None, model: Detector
+) -> tuple[Score, bytes | None, Quality | None]:
+    """A clip's score, signature and measures, from one decoding."""
+    signer, meter = Signer(), Meter()
+
+    def pieces() -> Iterator[np.ndarray]:
+        for piece in stream_audio(path, RATE_HZ, start_s, end_s, in_band=True, on_block=meter.add):
+            signer.add(piece)
+            yield piece
+
+    try:
+        return score_stream(pieces(), model), signer.finish(), meter.finish()
+    except OutOfBand as error:
+        return Score(error.duration_s, problem=error.reason), None, meter.finish()
+    except DecodeError as error:
+        return Score(None, problem=error.reason), None, None
 
 
 def _as_lists(values: pl.Series, counts: list[int]) -> pl.Series:

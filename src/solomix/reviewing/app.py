@@ -12,7 +12,7 @@ from solomix.curation.precision import offer
 from solomix.pages.players import sound_bytes, spectrogram_jpeg
 from solomix.pages.server import make_app, page_response
 from solomix.reviewing.clips import MAX_VIEW_S, brief, details, sound_in_view
-from solomix.reviewing.queues import Filters, classes_of, queue_of
+from solomix.reviewing.queues import Filters, classes_of, flags_of, queue_of
 from solomix.reviewing.session import MIN_SEGMENT_S, Review
 
 
@@ -35,6 +35,8 @@ class Decided(Save):
     verdict: Answer | None
     segments: list[Segment] | None = None
     in_sample: bool = False
+    keep: bool | None = None
+    label: Annotated[str | None, Field(max_length=500)] = None
 
 
 def review_app(review: Review) -> FastAPI:
@@ -45,7 +47,7 @@ def review_app(review: Review) -> FastAPI:
     @app.get("/")
     def page(request: Request) -> Response:
         limits = {"min_segment_s": MIN_SEGMENT_S, "max_view_s": MAX_VIEW_S}
-        values = {"name": review.folder.name, "classes": classes, "run_id": run_id}
+        values = {"name": review.folder.name, "classes": classes, "flags": flags_of(review), "run_id": run_id}
         return page_response(request, "reviewing/page.html", **values, **limits)
 
     @app.get("/api/queue")
@@ -73,7 +75,9 @@ def review_app(review: Review) -> FastAPI:
         segments = None if made.segments is None else [Stretch(**dict(each)) for each in made.segments]
         with review.saving(made.clip_id, made.revision, made.save_id) as is_new:
             if is_new:
-                review.decide(made.clip_id, made.digest, made.verdict, segments, made.in_sample)
+                review.decide(
+                    made.clip_id, made.digest, made.verdict, segments, made.in_sample, made.keep, made.label
+                )
         return clip(review.rows[made.clip_id])
 
     @app.post("/api/undo")

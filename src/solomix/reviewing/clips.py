@@ -30,6 +30,8 @@ def brief(review: Review, row: int) -> dict[str, Any]:
         "stretch": stretch,
         "score": score_text(clip["p_single"], review.threshold),
         "review": decision and decision.verdict,
+        "keep": decision and decision.keep,
+        "new_label": decision and decision.label,
         "in_sample": bool(decision and decision.sample == review.sample.name),
         "as_of": as_of,
     }
@@ -45,6 +47,10 @@ def details(review: Review, row: int) -> dict[str, Any]:
         }
     return decided | {
         "labels": clip["labels"] or [],
+        "flags": list(zip(clip["flags"], clip["flag_reasons"], strict=True)),
+        "dropped": clip["dropped"],
+        "best_copy": clip["duplicate_of"] or clip["copy_group"],
+        "suggested_label": clip["suggested_label"],
         "captions": clip["captions"] or [],
         "duration_s": clip["duration_s"],
         "digest": file_digest(clip["path"], file_fingerprint(clip["path"])),

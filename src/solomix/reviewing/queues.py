@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from solomix.corpus.decisions import Answer
+from solomix.corpus.flags import FLAGS
 from solomix.reviewing.session import Review
 
 MAX_CLASSES_LISTED = 1000  # in a flat folder, every file may be a class
@@ -19,6 +20,7 @@ class Filters:
     order: Literal["uncertain", "class", "sample", "sample-all"] = "uncertain"
     label: str | None = None  # any of a clip's labels, or "" for clips with none
     verdict: Answer | None = None
+    flag: str | None = None  # one of FLAGS, or "any"
     shown: Literal["unreviewed", "reviewed", "all"] = "unreviewed"
     search: str = ""  # words, each of which is in the id, a label or a caption
 
@@ -33,7 +35,13 @@ def queue_of(review: Review, filters: Filters, clip_id: str | None = None) -> Qu
     """`clip_id` is in the queue whatever the filters say, so that a link or a reload always finds it."""
     answers = {each: decision.verdict for each, decision in review.decisions.items()}
     answer = pl.col("clip_id").replace_strict(answers, default=None, return_dtype=pl.String)
-    clips, asked_row = review.clips.with_columns(answer=answer), review.rows.get(clip_id or "")
+    # Among flagged clips any decision counts as a review, and elsewhere only a verdict does.
+    is_decided = pl.col("clip_id").is_in(pl.Series(list(answers), dtype=pl.String).implode())
+    is_reviewed = is_decided if filters.flag else answer.is_not_null()
+    clips, asked_row = (
+        review.clips.with_columns(answer=answer, is_reviewed=is_reviewed),
+        review.rows.get(clip_id or ""),
+    )
     is_asked, outsider = pl.col("row").eq_missing(asked_row), None
     if filters.order in ("sample", "sample-all"):
         drawn = (review.sample.kept if filters.order == "sample" else review.sample.all).select("clip_id")
@@ -43,6 +51,8 @@ def queue_of(review: Review, filters: Filters, clip_id: str | None = None) -> Qu
             rows.insert(0, outsider := asked_row)
     else:
         key = (pl.col("p_single") - review.threshold).abs() if filters.order == "uncertain" else "label"
+        if filters.flag == "wrong_label" and filters.order == "uncertain":
+            key = -pl.col("label_doubt")
         rows = clips.filter(_passes(filters) | is_asked).sort(key, "row", nulls_last=True)["row"].to_list()
     return Queue(rows, None if asked_row is None else rows.index(asked_row), outsider)
 
@@ -54,10 +64,19 @@ def classes_of(review: Review) -> list[tuple[str | None, int]]:
     return largest.head(MAX_CLASSES_LISTED).sort(pl.col("label").str.to_lowercase(), nulls_last=True).rows()
 
 
+def flags_of(review: Review) -> list[tuple[str, int]]:
+    """The flags that any clip has, and their numbers of clips."""
+    counts = ((flag, int(review.clips["flags"].list.contains(flag).sum())) for flag in FLAGS)
+    return [(flag, count) for flag, count in counts if count]
+
+
 def _passes(filters: Filters) -> pl.Expr:
     tests = [pl.lit(True)]
     if filters.shown != "all":
-        tests.append(pl.col("answer").is_null() == (filters.shown == "unreviewed"))
+        tests.append(pl.col("is_reviewed") == (filters.shown == "reviewed"))
+    if filters.flag is not None:
+        flags = pl.col("flags").list
+        tests.append(flags.len() > 0 if filters.flag == "any" else flags.contains(pl.lit(filters.flag)))
     if filters.label is not None:
         tests.append(LABELS.list.contains(filters.label) if filters.label else LABELS.list.len() == 0)
     if filters.verdict is not None:

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ import numpy as np
 import polars as pl
 
 from solomix.corpus.decisions import Answer, Decision, DecisionLog, Stretch, file_digest
-from solomix.corpus.fingerprints import CLIP_OF_STAMP, file_fingerprint
+from solomix.corpus.fingerprints import file_fingerprint
+from solomix.corpus.flags import is_audited
 from solomix.corpus.generated import TAKES, TAKES_FILE
 from solomix.corpus.reviewed import RunTables, history_of, in_force, write_tables
 from solomix.corpus.table import RUN_CLIPS_FILE
@@ -24,6 +26,16 @@ from solomix.io.folders import full_path
 
 MIN_SEGMENT_S = 0.1
 ROUNDING_S = 0.002
+# The audit's columns that the page shows, and what stands for each in a run that has none.
+FINDINGS: dict[str, tuple[Any, Any]] = {
+    "flags": ([], pl.List(pl.String)),
+    "flag_reasons": ([], pl.List(pl.String)),
+    "dropped": (False, pl.Boolean),
+    "copy_group": (None, pl.String),
+    "duplicate_of": (None, pl.String),
+    "suggested_label": (None, pl.String),
+    "label_doubt": (None, pl.Float64),
+}
 
 
 class Review:
@@ -34,12 +46,16 @@ class Review:
         self._unreviewed, self._log, self.lock = unreviewed, decision_log, threading.RLock()
         self._history = history_of(unreviewed.clips, decision_log, relocate=True)
         self.sample = RandomSample(unreviewed.clips, unreviewed.settings)
-        scores = SCORES.format.read(folder / SCORES.file).select("stamp", "p_frames", clip_id=CLIP_OF_STAMP)
+        scores = SCORES.read(folder, "stamp", "p_frames")
         facts = ("label", "labels", "captions", "duration_s", "p_single", "verdict")
+        findings = [
+            pl.col(name) if is_audited(unreviewed.settings) else pl.lit(empty, kind).alias(name)
+            for name, (empty, kind) in FINDINGS.items()
+        ]
         self.clips = (
             unreviewed.clips.drop_nulls("p_single")
-            .select("clip_id", "path", "start_s", "end_s", *facts)
-            .join(scores.unique("clip_id", keep="last"), "clip_id", "left", maintain_order="left")
+            .select("clip_id", "path", "start_s", "end_s", *facts, *findings)
+            .join(scores, "clip_id", "left", maintain_order="left")
             .with_row_index("row")
         )
         self.rows = {clip_id: row for row, clip_id in enumerate(self.clips["clip_id"])}
@@ -53,7 +69,7 @@ class Review:
 
     def decision_on(self, clip_id: str) -> Decision | None:
         made = self._history.get(clip_id, [])[-1:]
-        return made[0] if made and made[0].verdict else None
+        return made[0] if made and made[0].says_anything else None
 
     @property
     def num_saves(self) -> int:
@@ -79,7 +95,7 @@ class Review:
                 decision = self.decision_on(clip_id)
                 raise SolomixError(
                     f"{clip_id} was changed in another tab or sitting, and now stands as "
-                    f"{decision.verdict if decision else 'not reviewed'}."
+                    f"{(decision.verdict or 'reviewed') if decision else 'not reviewed'}."
                 )
             yield True
             self._revisions[clip_id] = save_id or secrets.token_hex()
@@ -122,10 +138,13 @@ class Review:
         verdict: Answer | None,
         segments: Sequence[Stretch] | None = None,
         in_sample: bool = False,
+        keep: bool | None = None,
+        label: str | None = None,
     ) -> int:
         """Save a decision on the audio that has this `digest`, and return the clip's row.
 
         `segments` count from the start of the clip; None leaves them as they are.
+        `verdict`, `keep` and `label` replace all that was said of the clip before.
         """
         clip = self.clip(self._row_of(clip_id))
         fingerprint = file_fingerprint(clip["path"])
@@ -143,7 +162,8 @@ class Review:
                 stretches = before.segments if stretches is None else stretches
                 sample = sample or before.sample
             place = clip["path"], clip["start_s"], clip["end_s"]
-            saved = self._log.add(Decision(clip_id, *place, fingerprint, digest, verdict, stretches, sample))
+            decision = Decision(clip_id, *place, fingerprint, digest, verdict, stretches, sample)
+            saved = self._log.add(replace(decision, keep=keep, label=(label or "").strip() or None))
             self._history.setdefault(clip_id, []).append(saved)
         return clip["row"]
 
@@ -163,7 +183,7 @@ class Review:
             return self.rows[made.pop().clip_id]
 
     def counts(self) -> dict[str, int]:
-        return Counter(str(decision.verdict) for decision in self.decisions.values())
+        return Counter(decision.verdict for decision in self.decisions.values() if decision.verdict)
 
     def write(self) -> Run:
         """Bring the run's public tables up to date."""

@@ -40,7 +40,7 @@ def tune(
     labels = [
         (each.clip_id, each.verdict == "single", each.digest)
         for each in opened.decisions.values()
-        if each.verdict != "unsure"
+        if each.verdict in ("single", "multi")
     ]
     schema = {"clip_id": pl.String, "is_single": pl.Boolean, "digest": pl.String}
     clips = opened.clips.select("clip_id", "path", "start_s", "end_s", "recording").join(

@@ -3,9 +3,9 @@
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,9 @@ class DatabaseFormat:
     name: str
     version: int
     statements: Sequence[str]
+    # By version, the statements that lead to the next. They run at a file's first write, so reading it
+    # changes nothing, and readers must accept every version.
+    migrations: Mapping[int, Sequence[str]] = field(default_factory=dict)
 
     @property
     def application_id(self) -> int:
@@ -55,6 +58,9 @@ class Database:
         """All of the block's writes are on disk when it ends, or none if it raises. Others wait for it."""
         with self._guarded(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
+            while (version := self._pragma("user_version")) in self.format.migrations:
+                for statement in (*self.format.migrations[version], f"PRAGMA user_version = {version + 1}"):
+                    self._connection.execute(statement)
             yield self._connection
 
     def close(self) -> None:

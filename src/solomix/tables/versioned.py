@@ -4,7 +4,7 @@ import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
@@ -13,6 +13,7 @@ from solomix.io.atomic import atomic_path
 from solomix.io.locations import Location
 
 METADATA_KEY = "solomix"
+ROWS_PER_GROUP = 20_000  # a group is encoded in memory
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,27 @@ class TableFormat:
 
 
 def write_parquet(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
-    """Encoded in memory first, so that a full disk raises OSError and not one of Polars's errors."""
-    table.write_parquet(encoded := io.BytesIO(), metadata=metadata)
-    with atomic_path(path) as draft:
-        draft.write_bytes(encoded.getbuffer())
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        sink = _Sink(file)
+        table.write_parquet(sink, metadata=metadata, row_group_size=ROWS_PER_GROUP)  # type: ignore[arg-type]
+        if sink.error:
+            raise sink.error
+
+
+class _Sink(io.RawIOBase):
+    """Keeps the OSError of a full disk, which Polars would turn into a panic or an error of its own."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            if not self.error:
+                self.file.write(data)
+        except OSError as error:
+            self.error = error
+        return len(data)
 
 
 def _header(path: Location) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from solomix.corpus.fingerprints import has_changed
+from solomix.corpus.flags import AUDIT_COLUMNS, OVERRIDE_COLUMNS
 from solomix.corpus.readers.manifest import COLUMNS, manifest_rows
 from solomix.corpus.readers.rows import FINGERPRINT, RUN_COLUMNS, as_clip_table, common_folder, stretch_id
 from solomix.corpus.reviewed import REVIEW_COLUMNS
@@ -53,6 +54,7 @@ def read_frame(frame: Any) -> pl.DataFrame:
         raise SolomixError("The table has no rows. Check the filter that made it.")
     if "clip_id" in rows.columns and "p_single" in rows.columns:  # from a run, as `read_run` gives them
         rows = _without_replaced(rows).drop(*RUN_COLUMNS, *REVIEW_COLUMNS, FINGERPRINT, strict=False)
+        rows = rows.drop(*AUDIT_COLUMNS, *OVERRIDE_COLUMNS, strict=False)
     rows = with_known_names(rows.rename({"clip_id": GIVEN_ID}, strict=False), NAME, COLUMNS, ["path"])
     rows = manifest_rows(rows, NAME, Path.cwd())
     if GIVEN_ID in rows.columns:

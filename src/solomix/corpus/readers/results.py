@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from solomix.corpus.flags import MODEL_LABELLED, in_use
 from solomix.corpus.readers.records import joined
 from solomix.corpus.readers.rows import FINGERPRINT, RUN_COLUMNS, as_clip_table, as_prefix, stretch_id
 from solomix.corpus.replaced import without_replaced
@@ -16,17 +17,18 @@ STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences
 
 
 def read_run(run: Location) -> pl.DataFrame:
-    """A run stands for its solo clips and segments."""
+    """A run stands for its solo clips and segments, but for those that its flags or a person dropped."""
     clips, segments, settings, _ = read_tables(run)
-    clips, segments = without_replaced(run, clips, segments)
-    columns = ("clip_id", "path", "start_s", "end_s", "^label$")
+    clips, segments = without_replaced(run, *in_use(clips, segments, settings))
+    columns = ("clip_id", "path", "start_s", "end_s", "^label$", f"^{MODEL_LABELLED}$")
     segments = with_provenance(segments.select(columns), clips).drop(FINGERPRINT, strict=False)
     segments = segments.with_columns(clip_id=stretch_id(pl.col("clip_id")))
     singles = clips.filter(pl.col("verdict") == "single").drop(*RUN_COLUMNS, FINGERPRINT, strict=False)
     singles = singles.drop(REVIEW_COLUMNS) if settings.get("reviewed") else singles
     if singles.is_empty() and segments.is_empty():
         raise SolomixError(
-            f"The run {run} has no solo clips or segments. See its report, or try a lower --threshold."
+            f"The run {run} has no solo clips or segments. See its report, or try a lower --threshold or "
+            "--drop none."
         )
     return as_clip_table(pl.concat([singles, segments], how="diagonal_relaxed"), run)
 
@@ -34,7 +36,7 @@ def read_run(run: Location) -> pl.DataFrame:
 def with_provenance(segments: pl.DataFrame, clips: pl.DataFrame) -> pl.DataFrame:
     """A run's segments, each with its clip's split, recording and terms of use."""
     # A segment of "dog and traffic" may be the traffic, so it inherits no label or caption.
-    # It has a label of its own where CLAP or a person confirmed one.
+    # It has a label of its own where the audit, CLAP or a person gave it one.
     may_be = pl.coalesce(f"^{MAY_BE}$", pl.col("labels").list.join(";")).alias(MAY_BE)
     inherited = clips.select("clip_id", *INHERITED, may_be, f"^{FINGERPRINT}$")
     segments = segments.drop(inherited.columns[1:], strict=False)

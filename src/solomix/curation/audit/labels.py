@@ -165,6 +165,15 @@ class LabelCheck:
         return softmax(nearness @ self._weights, axis=1)
 
 
+def label_from_tags(tags: Sequence[str] | None, candidates: Labels) -> str | None:
+    """The most specific form of the likeliest AudioSet tag, or the only one of `candidates` that it fits."""
+    if not tags:
+        return None
+    tag = _specific(tuple(each for each in tags if too_alike(lineage(each), lineage(tags[0]))))[0]
+    names = [name for name in _specific(candidates) if too_alike(lineage(name), lineage(tag))]
+    return tag if not candidates else names[0] if len(names) == 1 else None
+
+
 def _doubts(chances: np.ndarray, fits: np.ndarray) -> np.ndarray:
     """By Bayes' rule, if a wrong label is drawn evenly from the other classes."""
     share = fits.mean(axis=1)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import scipy.fft
 
 from solomix.audio import levels
@@ -47,6 +48,11 @@ class Quality(NamedTuple):
     snr_db: float | None  # of the loudest step over the floor; None unless the floor is a steady hiss
     dropouts: int
     sounding_s: float
+
+
+QUALITY_COLUMNS = {
+    name: pl.Int64 if kind is int else pl.Float64 for name, kind in Quality.__annotations__.items()
+}
 
 
 class Meter:

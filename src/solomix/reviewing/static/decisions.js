@@ -22,7 +22,7 @@ export class Decisions {
     this.#outbox = new Outbox(runId, {
       onSaved: ({ news }, clip) => {
         this.#remember(clip);
-        onSaved(`${clip.clip_id}: ${news ?? `undone, now ${clip.review ?? "not reviewed"}`}`);
+        onSaved(`${clip.clip_id}: ${news ?? `undone, now ${standingOf(clip) ?? "not reviewed"}`}`);
         onChange();
       },
       onRefused: (save, error) => {
@@ -58,10 +58,11 @@ export class Decisions {
     this.#briefs.clear();
   }
 
-  /** `change` is {verdict, segments, in_sample}, where null segments stay as they are. */
+  /** `change` is {verdict, segments, in_sample, keep, label}, where null segments stay as they are. */
   decide(row, change, news) {
     const clip = this.clip(row), before = stateOf(clip);
-    const after = { ...before, review: change.verdict, segments: change.segments ?? clip.segments, revision: null };
+    const { verdict: review, keep, label: new_label } = change;
+    const after = { review, keep, new_label, segments: change.segments ?? clip.segments, revision: null };
     this.#undone = [];
     this.#done.push(this.#send({ clip, body: change, before, after, news }, "api/decisions", before, after));
   }
@@ -70,10 +71,10 @@ export class Decisions {
   undo(clip) {
     const step = this.#done.pop() ?? {
       clip,
-      body: { verdict: clip.review, segments: clip.review === "multi" ? clip.segments : null, in_sample: clip.in_sample },
+      body: { ...saidOf(clip), segments: clip.review === "multi" ? clip.segments : null, in_sample: clip.in_sample },
       before: { revision: null },
       after: stateOf(clip),
-      news: `saved as ${clip.review ?? "not reviewed"}`,
+      news: `saved as ${standingOf(clip) ?? "not reviewed"}`,
     };
     this.#undone.push(step);
     this.#send({ ...step, body: {}, news: null }, "api/undo", step.after, step.before);
@@ -112,7 +113,14 @@ export class Decisions {
   }
 }
 
-const stateOf = ({ review, segments, revision }) => ({ review, segments, revision });
+const stateOf = ({ review, keep, new_label, segments, revision }) => ({ review, keep, new_label, segments, revision });
+
+/** What the person has said of a clip, as the fields of a save. Each save replaces all of it. */
+export const saidOf = ({ review, keep, new_label }) => ({ verdict: review, keep, label: new_label });
+
+/** The same in one word, or null. */
+export const standingOf = ({ review, keep, new_label }) =>
+  keep === false ? "dropped" : review ?? (keep ? "kept" : new_label ? "relabelled" : null);
 
 /** Replies can overtake each other. `as_of` counts the server's saves. */
 function keepNewer(known, clip) {

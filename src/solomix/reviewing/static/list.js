@@ -1,5 +1,6 @@
 // The queue as a list that scrolls. Only the rows in view exist, so that it takes any number of clips.
 import { byId, element } from "./common.js";
+import { standingOf } from "./decisions.js";
 
 const ROW_PX = 46;
 const MAX_HEIGHT_PX = 8_000_000; // browsers cannot make an element much taller
@@ -56,8 +57,8 @@ export class QueueList {
       event.preventDefault();
       this.choose(index);
     };
-    label.textContent = brief ? brief.label ?? "No label" : "…";
-    state.textContent = brief?.isUnsaved ? "saving…" : brief?.review ?? brief?.score ?? "";
+    label.textContent = brief ? brief.new_label ?? brief.label ?? "No label" : "…";
+    state.textContent = brief?.isUnsaved ? "saving…" : (brief && standingOf(brief)) ?? brief?.score ?? "";
     state.className = (!brief?.isUnsaved && brief?.review) || "score";
     name.textContent = brief?.name ?? "";
     stretch.textContent = brief?.stretch ?? "";

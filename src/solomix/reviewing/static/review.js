@@ -1,6 +1,6 @@
 // The review page: a queue of clips, the one on the stage, and the keys that decide it.
-import { byId, clamp, count, counted, fetched, onReturn, showFailure, write } from "./common.js";
-import { Decisions } from "./decisions.js";
+import { byId, clamp, count, counted, element, fetched, onReturn, showFailure, write } from "./common.js";
+import { Decisions, saidOf, standingOf } from "./decisions.js";
 import { bindAnswer, bindKeys } from "./keys.js";
 import { QueueList } from "./list.js";
 import { Progress } from "./progress.js";
@@ -9,6 +9,7 @@ import { Timeline } from "./timeline.js";
 
 const AHEAD = 3, SEEK_S = 1, SEARCH_AFTER_MS = 250;
 const filters = byId("filters").elements, autoplay = byId("autoplay").firstChild;
+const newLabel = byId("relabel").elements.label;
 
 // The rows as they stood when the filters last changed. `drawn` are those that a random sample brought up.
 let queue = { rows: [], drawn: new Set(), query: "" };
@@ -107,7 +108,7 @@ function draw() {
   if (!clip) return;
   const others = clip.labels.filter((label) => label !== clip.label);
   const about = [others.length ? `Also: ${others.join(", ")}` : "", clip.captions[0]].filter(Boolean).join(" · ");
-  for (const [id, text] of [["label", clip.label ?? "No label"], ["clip-id", clip.clip_id], ["about", about]]) {
+  for (const [id, text] of [["label", clip.new_label ?? clip.label ?? "No label"], ["clip-id", clip.clip_id], ["about", about]]) {
     Object.assign(byId(id), { textContent: text, title: text });
   }
   byId("clip-id").href = linkTo(clip.clip_id);
@@ -117,16 +118,43 @@ function draw() {
     button.ariaPressed = button.value === clip.review;
     button.disabled = !stage.hasSound && button.value !== "unsure";
   }
+  drawFlags(clip);
   timeline.show(clip);
   stage.drawOverview(clip.segments);
 }
 
-function save(row, verdict, segments, news) {
-  decisions.decide(row, { verdict, segments, in_sample: queue.drawn.has(row) }, news);
+let flaggedRow = null;
+function drawFlags(clip) {
+  [byId("keep").ariaPressed, byId("drop").ariaPressed] = [clip.keep === true, clip.keep === false];
+  if (flaggedRow === clip.row) return;
+  flaggedRow = clip.row;
+  newLabel.value = "";
+  newLabel.blur();
+  const items = clip.flags.map(([flag, reason]) => {
+    const item = element("li", {}, element("b", {}, flag.replace("_", " ")), `: ${reason} `);
+    if (flag === "duplicate" || flag === "overlapping") item.append(element("a", { href: linkTo(clip.best_copy) }, "Hear that clip"));
+    return item;
+  });
+  if (clip.dropped) items.push(element("li", {}, "Left out unless you keep it."));
+  if (!clip.label && clip.suggested_label) items.push(element("li", {}, `Model-labelled as ${clip.suggested_label}.`));
+  byId("flags").replaceChildren(...items);
+}
+
+/** What `change` does not name stays as it is. */
+function save(row, change, news) {
+  const in_sample = queue.drawn.has(row) && Boolean(change.verdict);
+  decisions.decide(row, { ...saidOf(decisions.clip(row)), segments: null, in_sample, ...change }, news);
+}
+
+/** Among flagged clips this settles the clip. Elsewhere it may still want a verdict, so it stays on the stage. */
+function override(change, news) {
+  timeline.finishEditing();
+  save(stage.clip.row, change, news);
+  if (new URLSearchParams(queue.query).has("flag")) goTo(position + 1);
 }
 
 function saveSegments(row, segments) {
-  save(row, "multi", segments, `saved as multi, with ${counted(segments.length, "segment")}`);
+  save(row, { verdict: "multi", segments }, `saved as multi, with ${counted(segments.length, "segment")}`);
 }
 
 /** An action on the clip on the stage. One that came before the clip did would be about a clip that nobody heard. */
@@ -135,10 +163,17 @@ const onSound = (action) => onClip((event) => stage.hasSound && action(event));
 
 const decide = (verdict) => (verdict === "unsure" ? onClip : onSound)(() => {
   timeline.finishEditing();
-  save(stage.clip.row, verdict, null, `saved as ${verdict}`);
+  save(stage.clip.row, { verdict }, `saved as ${verdict}`);
   goTo(position + 1);
 });
-const clear = onClip(() => shownClip().review && save(stage.clip.row, null, null, "cleared"));
+const keep = onSound(() => override({ keep: true }, "saved as kept"));
+const drop = onClip(() => override({ keep: false }, "saved as dropped"));
+const typeLabel = onClip(() => {
+  newLabel.value = shownClip().new_label ?? shownClip().suggested_label ?? "";
+  newLabel.focus();
+  newLabel.select();
+});
+const clear = onClip(() => standingOf(shownClip()) && save(stage.clip.row, { verdict: null, keep: null, label: null }, "cleared"));
 const step = (by) => ({ repeat }) => !(repeat && stage.isBusy) && goTo(wantedPosition + by);
 
 /** A decision that this tab did not make is first shown, and is undone only by a second press. */
@@ -173,6 +208,9 @@ bindKeys([
   { keys: ["s", "1"], help: "Single: keep all of it", run: decide("single") },
   { keys: ["m", "2"], help: "Multi: keep only its solo segments", run: decide("multi") },
   { keys: ["u", "3"], help: "Unsure: leave it out", run: decide("unsure") },
+  { keys: ["a"], help: "Keep: accept it and its label, whatever its flags", run: keep },
+  { keys: ["d"], help: "Drop: leave it out, with its segments", run: drop },
+  { keys: ["t"], help: "Type another label for the clip; Enter confirms", run: typeLabel },
   { keys: ["z"], help: "Undo", control: true, run: ({ shiftKey, ctrlKey, metaKey }) => (shiftKey && (ctrlKey || metaKey) ? redo() : undo()) },
   { keys: ["y"], help: "Redo", control: true, run: redo },
   { keys: ["c"], help: "Clear your decision on this clip", run: clear },
@@ -198,6 +236,15 @@ bindKeys([
   { keys: ["Escape"], help: "Select no segment", run: onSound(() => timeline.deselect()) },
 ]);
 for (const button of byId("verdicts").children) bindAnswer(button, decide(button.value));
+bindAnswer(byId("keep"), keep);
+bindAnswer(byId("drop"), drop);
+byId("relabel").onsubmit = (event) => {
+  event.preventDefault();
+  const label = newLabel.value.trim() || null;
+  if (stage.isBusy) return;
+  newLabel.blur();
+  if (label !== shownClip().new_label) override({ label }, label ? `relabelled as ${label}` : "label restored");
+};
 bindAnswer(byId("undo"), undo);
 bindAnswer(byId("redo"), redo);
 byId("previous").onclick = step(-1);
