@@ -43,6 +43,8 @@ def is_dropped(clips: pl.DataFrame, settings: Mapping[str, Any]) -> pl.Expr:
     """Whether a clip and its segments are left out, whatever its verdict."""
     names = settings["drop"].split(",") if is_audited(settings) else []
     by_flags = pl.any_horizontal(pl.lit(False), *(_counts(clips, name) for name in names if name in FLAGS))
+    if settings.get("reviewed"):  # the review page says that these answers keep the clip or its segments
+        by_flags &= ~pl.col("review").is_in(["single", "multi"]).fill_null(False)
     return pl.coalesce(~pl.col("review_keep"), by_flags) if "review_keep" in clips.columns else by_flags
 
 

@@ -209,12 +209,15 @@ def _overlaid(unreviewed: RunTables, decisions: dict[str, Decision]) -> RunTable
     ]
     segments = pl.concat(parts, how="diagonal").sort("clip_id", "start_s")
     segments = segments.with_columns(pl.col(f"^{MODEL_LABELLED}$").fill_null(False))
-    clips, segments = _with_overrides(clips, segments, settings, decisions)
-    return RunTables(clips, segments, settings | {"reviewed": len(decisions)}, decisions)
+    clips, segments = _with_overrides(clips, segments, decisions)
+    settings = settings | {"reviewed": len(decisions)}
+    if is_audited(settings):
+        clips = clips.with_columns(dropped=is_dropped(clips, settings))
+    return RunTables(clips, segments, settings, decisions)
 
 
 def _with_overrides(
-    clips: pl.DataFrame, segments: pl.DataFrame, settings: dict[str, Any], decisions: dict[str, Decision]
+    clips: pl.DataFrame, segments: pl.DataFrame, decisions: dict[str, Decision]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Lay "keep", "drop" and new labels over the audit's findings."""
     keeps = {clip_id: each.keep for clip_id, each in decisions.items() if each.keep is not None}
@@ -229,8 +232,7 @@ def _with_overrides(
     if labels:
         own = pl.when(new.is_null()).then("labels").otherwise(pl.concat_list(new))
         clips = with_columns(clips, clips.select(own, label=pl.coalesce(new, "label")))
-    if is_audited(settings):
-        clips = clips.with_columns(dropped=is_dropped(clips, settings))
+    if MODEL_LABELLED in segments.columns:
         # The model chose a segment's label from those that the person has now replaced.
         is_outdated = pl.col(MODEL_LABELLED) & pl.col("clip_id").is_in(list(labels))
         segments = segments.with_columns(

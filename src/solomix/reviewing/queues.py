@@ -20,9 +20,9 @@ class Filters:
     order: Literal["uncertain", "class", "sample", "sample-all"] = "uncertain"
     label: str | None = None  # any of a clip's labels, or "" for clips with none
     verdict: Answer | None = None
-    flag: str | None = None  # one of FLAGS, or "any"
     shown: Literal["unreviewed", "reviewed", "all"] = "unreviewed"
     search: str = ""  # words, each of which is in the id, a label or a caption
+    flag: str | None = None  # one of FLAGS, or "any"
 
 
 class Queue(NamedTuple):

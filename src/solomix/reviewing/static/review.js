@@ -135,7 +135,7 @@ function drawFlags(clip) {
     if (flag === "duplicate" || flag === "overlapping") item.append(element("a", { href: linkTo(clip.best_copy) }, "Hear that clip"));
     return item;
   });
-  if (clip.dropped) items.push(element("li", {}, "Left out unless you keep it."));
+  if (clip.dropped) items.push(element("li", {}, "Left out, unless you keep it or give it a verdict."));
   if (!clip.label && clip.suggested_label) items.push(element("li", {}, `Model-labelled as ${clip.suggested_label}.`));
   byId("flags").replaceChildren(...items);
 }
