@@ -98,7 +98,9 @@ def test_labels_are_chosen_and_doubted_whatever_else_is_in_the_run(clap, tmp_pat
     assert "b.wav" in doubts and "a.wav" not in doubts
 
     alone = solomix.curate(corpus / "b.wav", tmp_path / "alone", clap=clap.folder, workers=1)
-    assert alone.clips.equals(run.clips[1])
+    assert alone.clips.select(*columns, "label_similarity").equals(
+        run.clips[1, [*columns, "label_similarity"]]
+    )
 
     monkeypatch.delattr(ClapAudioEncoder, "encode")
     monkeypatch.delattr(ClapEncoder, "encode")
@@ -128,6 +130,7 @@ def test_a_segment_gets_only_a_label_of_its_clip_that_it_sounds_like(clap, tmp_p
         pl.DataFrame({"start_s": [0.0, 1.0], "end_s": [1.0, 2.0]}), how="cross"
     )
     _, labelled = clap_labels(run.folder, read_sources(corpus), segments, clap.folder, LocalEngine(1))
+    labelled = labelled.with_columns(model_labelled=pl.col("label").is_not_null())
     RUN_SEGMENTS.write(run.folder / "segments.parquet", labelled, run.settings)
     assert read_sources(run.folder).select("start_s", "label", "labels").rows() == [
         (0, None, []),

@@ -58,6 +58,8 @@ def test_every_file_gets_a_row_a_verdict_and_a_reason(corpus, tmp_path):
         "start_s",
         "end_s",
         "p_single",
+        "label",
+        "model_labelled",
     ]
     assert set(run.segments["clip_id"]) == {"street/both.flac"}
     assert len(run.p_frames(["street/both.flac"])["street/both.flac"]) == 113

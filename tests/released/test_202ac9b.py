@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,27 @@ def test_a_reviewed_run_opens_and_keeps_its_review_when_curated_again(home, expe
     check_review(run, expected)
     check_review(solomix.curate(home / "corpus", home / "run", detector=home / "tuned", workers=1), expected)
     check_review(solomix.Run.open(home / "run"), expected)
+
+
+def test_a_run_gains_the_audit_and_its_review_takes_the_new_decisions(home, expected):
+    file, before = home / "run" / "review.sqlite", (home / "run" / "review.sqlite").read_bytes()
+    old = solomix.Run.open(home / "run")
+    assert old.audit_summary is None and "flags" not in old.clips.columns
+    with pytest.raises(solomix.SolomixError, match="Curate it again"):
+        old.similar("bell/0.wav")
+    assert file.read_bytes() == before  # reading migrates nothing
+
+    run = solomix.curate(home / "corpus", home / "run", reset="detector", workers=1)
+    assert {"flags", "duplicate_of", "label_doubt", "suggested_label"} <= set(run.clips.columns)
+    assert run.clips["bandwidth_hz"].count() == run.clips["p_single"].count()
+    assert run.similar("bell/0.wav", 3).height == 3
+    check_review(run, expected)
+    assert not run.clips.filter(pl.col("review").is_in(["single", "multi"]))["dropped"].any()
+    with DecisionLog(home / "run") as decision_log:
+        decision_log.add(replace(run.decisions["bell/1.wav"], keep=False, label="gong"))
+        assert decision_log.rows("PRAGMA user_version") == [{"user_version": 2}]
+    check_review(run := solomix.Run.open(home / "run"), expected)
+    assert run.clips.filter(clip_id="bell/1.wav").select("dropped", "label").row(0) == (True, "gong")
 
 
 @pytest.mark.parametrize("name", ["detector", "tuned"])

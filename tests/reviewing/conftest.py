@@ -35,7 +35,8 @@ def corpus(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(corpus):
-    return solomix.curate(corpus, corpus.with_name("run"), workers=1).folder
+    """Its clips are copies of one tone, which only the tests of flags are about."""
+    return solomix.curate(corpus, corpus.with_name("run"), drop="none", workers=1).folder
 
 
 @pytest.fixture(scope="session")

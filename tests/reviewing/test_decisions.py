@@ -81,7 +81,7 @@ def test_undoing_everything_in_a_later_sitting_restores_the_detectors_tables(run
         review.write()
     assert pl.read_parquet(run / "clips.parquet").equals(before.clips)
     assert pl.read_parquet(run / "segments.parquet").equals(
-        before.segments.select("clip_id", "path", "start_s", "end_s", "p_single")
+        before.segments.select("clip_id", "path", "start_s", "end_s", "p_single", "label", "model_labelled")
     )
     assert set(os.listdir(run)) == files | {"review.sqlite"}
 
@@ -194,7 +194,7 @@ def test_queues_order_and_filter(reviewed, reviewing):
 
 def test_a_newer_or_damaged_review_is_refused_and_never_passed_over(corpus, reviewed):
     with closing(sqlite3.connect(reviewed / "review.sqlite")) as sql:
-        sql.execute("PRAGMA user_version = 2")
+        sql.execute("PRAGMA user_version = 3")
     for use in (solomix.Run.open, read_sources, solomix.review, lambda run: solomix.curate(corpus, run)):
         with pytest.raises(SolomixError, match="Upgrade solomix"):
             use(reviewed)
@@ -210,7 +210,8 @@ def test_generated_clips_are_checked_by_ear_through_a_run(corpus, tmp_path, revi
     (corpus / "dog" / "c.wav").unlink()
     with pytest.raises(SolomixError, match=r"holds generated clips.*solomix curate"):
         solomix.review(corpus)
-    with reviewing(solomix.curate(corpus, tmp_path / "run", threshold=0, workers=1).folder) as review:
+    run = solomix.curate(corpus, tmp_path / "run", threshold=0, drop="none", workers=1)
+    with reviewing(run.folder) as review:
         review.mark("dog/a.wav", "multi")
     assert column(read_sources(tmp_path / "run"), "label") == {"dog/b.wav": "Bark"}
 

@@ -353,3 +353,37 @@ def test_a_skipped_clip_of_a_sample_is_named_and_names_stay_text(opened, corpus,
         expect(page.locator("#waiting")).to_be_hidden()
         assert page.locator("img").count() == 1
     assert solomix.Run.open(run).precision[:5] == (0.5, 14, 14, 10, 0)
+
+
+def test_flagged_clips_are_kept_dropped_and_relabelled_by_key(corpus, opened):
+    def said():
+        saved(page)
+        return {name: (each.verdict, each.keep, each.label) for name, each in page.review.decisions.items()}
+
+    with opened(
+        solomix.curate(corpus, corpus.with_name("flagged"), workers=1).folder, "?order=class"
+    ) as page:
+        press(page, "d", "s")  # with no flag chosen, the clip waits for its verdict
+        page.get_by_label("Flag", exact=True).select_option("duplicate")
+        expect_text(page, position="Clip 1 of 4", clip_id="dog/b.wav", flags="its sound is in dog/a.wav")
+        press(page, "a")
+        expect_text(page, clip_id="dog/c.wav")
+        press(page, "t")
+        page.keyboard.type("sad dog")  # its letters are not keys
+        press(page, "Enter")
+        expect_text(page, clip_id="rain/d.wav")
+        press(page, "d", "z")
+        expected = {
+            "dog/a.wav": ("single", False, None),
+            "dog/b.wav": (None, True, None),
+            "dog/c.wav": (None, None, "sad dog"),
+        }
+        assert said() == expected
+        expect_text(page, clip_id="rain/d.wav")
+        press(page, "y")
+        assert said() == expected | {"rain/d.wav": (None, False, None)}
+        press(page, "c")
+        assert said() == expected
+        page.get_by_text("Hear that clip").click()
+        expect_text(page, clip_id="dog/a.wav")
+        expect(page.locator("#drop")).to_have_attribute("aria-pressed", "true")
