@@ -112,6 +112,19 @@ def test_stretches_of_one_file_are_told_apart(browser, tmp_path):
         expect(page.get_by_label("day.wav, 0:02 to 0:03")).to_have_count(1)
 
 
+def test_damaged_files_are_called_what_they_are(browser, tmp_path):
+    noise, cut = np.random.default_rng(0).normal(0, 0.1, 6 * 48_000), tmp_path / "odd" / "cut.opus"
+    save(tmp_path / "odd" / "whole.ogg", tone(500, 1))
+    soundfile.write(cut, noise, 48_000, "OPUS", format="OGG")
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    (tmp_path / "odd" / "junk.flac").write_bytes(np.random.default_rng(1).bytes(50_000))
+    run = solomix.curate(tmp_path / "odd", tmp_path / "run", workers=1)
+    assert run.clips.filter(pl.col("flags").list.contains("truncated"))["clip_id"].to_list() == ["cut.opus"]
+    with open_page(browser, (run.folder / "report.html").as_uri()) as page:
+        expect(page.locator("main")).to_contain_text("file is cut off after")
+        expect(page.locator("tr", has_text="junk.flac")).to_contain_text("is damaged or is not audio")
+
+
 def test_the_busiest_stretch_holds_every_sound_with_margins():
     early, late = np.zeros((2, 1000 * 10))
     early[7000:7050], late[7200:7250] = 100, 0.01

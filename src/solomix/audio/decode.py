@@ -68,6 +68,7 @@ def stream_audio(
     keep_channels: bool = False,
     in_band: bool = False,
     on_block: OnBlock | None = None,
+    on_cut_off: Callable[[float], None] | None = None,
 ) -> Iterator[np.ndarray]:
     """Yield consecutive pieces, so that a recording of any length needs little memory.
 
@@ -75,6 +76,7 @@ def stream_audio(
     Pieces are mono, or with `keep_channels` (channels, samples), with the channels that the file starts with.
     With `in_band`, the stream ends in OutOfBand if `rate_hz` was too low to hold the sound.
     `on_block` is shown the file's own samples, as (frames, channels), and their rate.
+    `on_cut_off` is given the time at which the file breaks off, if it does so within the stretch.
     """
     start_s = start_s or 0.0
     own, kept = _Power(), _Power()
@@ -101,6 +103,14 @@ def stream_audio(
             if own.duration_s:
                 kept.add(piece, rate_hz)
             yield piece.T
+        cut_off_s = recording.known.cut_off_s
+        if (
+            on_cut_off
+            and cut_off_s is not None
+            and start_s <= cut_off_s
+            and (end_s is None or cut_off_s < end_s)
+        ):
+            on_cut_off(cut_off_s)
     if kept.duration_s and kept.varying < MIN_IN_BAND_SHARE * own.varying:
         reason = (
             f"has over {1 - MIN_IN_BAND_SHARE:.0%} of its sound above {rate_hz // 2:,} Hz, the most that "

@@ -35,6 +35,7 @@ class Known:
     tracks: dict[int, "Track"] = field(default_factory=dict)
     form: tuple[int, int] | None = None
     polarity: Polarity | None = None
+    cut_off_s: float | None = None  # where the sound breaks off, if the file says that it goes on
 
 
 @lru_cache(maxsize=8)
@@ -107,6 +108,7 @@ class Recording:
                 if offset_s + duration_s >= end_s + CELL_S / 2:  # it may go on, so this is not its duration
                     return offset_s + duration_s
                 if byte not in self.known.durations_s and self._is_cut_off(part, duration_s):
+                    self.known.cut_off_s = offset_s + duration_s
                     log.warning(f"{self.path} is cut off after {offset_s + duration_s:.1f} s.")
                 self.known.durations_s[byte] = duration_s
             byte, offset_s = part.end, offset_s + duration_s

@@ -43,7 +43,8 @@ def curate(
         typer.Option(
             metavar="FLAG,...",
             help="As a source, leave out clips with these flags: duplicate, overlapping, clipped, "
-            "narrowband, noisy, dropouts, wrong_label, or none. A new run takes duplicate,clipped.",
+            "narrowband, noisy, dropouts, truncated, wrong_label, or none. "
+            "A new run takes duplicate,clipped.",
         ),
     ] = None,
     split: Split = None,

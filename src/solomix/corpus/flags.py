@@ -9,14 +9,14 @@ from solomix.corpus.table import MAY_BE
 from solomix.errors import SolomixError
 from solomix.messages import did_you_mean
 
-FLAGS = ("duplicate", "overlapping", "clipped", "narrowband", "noisy", "dropouts", "wrong_label")
+FLAGS = ("duplicate", "overlapping", "clipped", "narrowband", "noisy", "dropouts", "truncated", "wrong_label")
 DEFAULT_DROP = "duplicate,clipped"
 NO_FLAGS = "none"
 MODEL_LABELLED = "model_labelled"
 AUDIT_COLUMNS = (
     *("flags", "flag_reasons", "dropped", "duplicate_of", "copy_group", "stands_in", "label_doubt"),
     *("suggested_label", "file_rate_hz", "file_channels", "loudness_lufs", "clipped_share", "bandwidth_hz"),
-    *("noise_floor_db", "snr_db", "dropouts", "sounding_s"),
+    *("noise_floor_db", "snr_db", "dropouts", "sounding_s", "cut_off_s"),
 )
 # A person's say on a clip's flags. A run has these once any clip has one.
 OVERRIDE_COLUMNS = ("review_keep", "review_label")

@@ -165,15 +165,18 @@ def _examined(
     path: str, start_s: float | None, end_s: float | None, model: Detector
 ) -> tuple[Score, bytes | None, Quality | None]:
     """A clip's score, signature and measures, from one decoding."""
-    signer, meter = Signer(), Meter()
+    signer, meter, cut_offs_s = Signer(), Meter(), list[float]()
 
     def pieces() -> Iterator[np.ndarray]:
-        for piece in stream_audio(path, RATE_HZ, start_s, end_s, in_band=True, on_block=meter.add):
+        for piece in stream_audio(
+            path, RATE_HZ, start_s, end_s, in_band=True, on_block=meter.add, on_cut_off=cut_offs_s.append
+        ):
             signer.add(piece)
             yield piece
 
     try:
-        return score_stream(pieces(), model), signer.finish(), meter.finish()
+        score, quality = score_stream(pieces(), model), meter.finish()
+        return score, signer.finish(), quality and quality._replace(cut_off_s=next(iter(cut_offs_s), None))
     except OutOfBand as error:
         return Score(error.duration_s, problem=error.reason), None, meter.finish()
     except DecodeError as error:

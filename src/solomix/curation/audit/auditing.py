@@ -130,6 +130,10 @@ def _flags() -> list[pl.Expr]:
             pl.col("dropouts") > 0,
             pl.format("gaps of digital silence cut into it: {}", "dropouts"),
         ),
+        "truncated": (
+            pl.col("cut_off_s").is_not_null(),
+            pl.format("its file is cut off after {} s", pl.col("cut_off_s").round(1)),
+        ),
         "wrong_label": (
             pl.col("label_doubt") >= MIN_LABEL_DOUBT,
             pl.format("sounds more like {} than like {}", "suggested_label", "label"),

@@ -48,6 +48,7 @@ class Quality(NamedTuple):
     snr_db: float | None  # of the loudest step over the floor; None unless the floor is a steady hiss
     dropouts: int
     sounding_s: float
+    cut_off_s: float | None = None  # where a truncated file breaks off; the decoder tells, not the meter
 
 
 QUALITY_COLUMNS = {

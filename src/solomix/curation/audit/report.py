@@ -17,6 +17,7 @@ WORST_FIRST = {
     "narrowband": pl.col("bandwidth_hz"),
     "noisy": pl.col("snr_db"),
     "dropouts": -pl.col("dropouts"),
+    "truncated": pl.col("cut_off_s"),
     "wrong_label": -pl.col("label_doubt"),
 }
 # For each flag that is about two clips, the column that names the other.
