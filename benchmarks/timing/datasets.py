@@ -47,7 +47,8 @@ def overlap(inputs, count):
     """The rows of a test manifest that share a recording or a path with a training one. The script takes the
     cells as they are, and solomix resolves and checks each path."""
     lists = [inputs.manifests(count) / f"{name}.csv" for name in ("train", "test")]
-    command, call = ["overlap", *lists, "--out", "shared.csv"], Call(api, "overlap", *lists, "shared.csv")
+    command = ["overlap", *lists, "--metadata-only", "--out", "shared.csv"]
+    call = Call(api, "overlap", *lists, "shared.csv", metadata_only=True)
     baseline = Baseline("a pandas script", Call(overlap_by_pandas, *lists))
     return Case(f"{count:,} and {count // 5:,} rows", command, call, [baseline])
 

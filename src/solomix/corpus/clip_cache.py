@@ -21,6 +21,7 @@ from solomix.tables.versioned import TableFormat
 
 ROWS_AT_ONCE = 20_000
 PROBLEMS_SHOWN = 5
+UNOPENED = "cannot be opened"
 LEFT_OUT = TableFormat("left-out clips", 1)
 
 Row = tuple[Any, ...]
@@ -75,11 +76,8 @@ class ClipCache:
         """`files`, with the `columns` and `problem`."""
         known = self._rows(files, ["fingerprint", "problem", *self.columns])
         found = files.join(known, "fingerprint", "left", maintain_order="left")
-        missing = found["fingerprint"].str.starts_with(MISSING).arg_true()
-        reasons = pl.Series(
-            [_why_unreadable(path) for path in found["path"].gather(missing)], dtype=pl.String
-        )
-        return found.with_columns(found["problem"].scatter(missing, reasons))
+        is_missing = pl.col("fingerprint").str.starts_with(MISSING)
+        return found.with_columns(problem=pl.when(is_missing).then(pl.lit(UNOPENED)).otherwise("problem"))
 
     def _rows(self, files: pl.DataFrame, names: list[str]) -> pl.DataFrame:
         schema = pl.Schema({name: self.schema[name] for name in names})
@@ -121,6 +119,8 @@ def report_left_out(found: pl.DataFrame, folder: Path) -> None:
     """Name the clips that have a `problem`. A long list goes to a file in `folder`."""
     if (problems := found.drop_nulls("problem").select("clip_id", "path", "problem")).is_empty():
         return
+    reasons = [_why_unreadable(path) if why == UNOPENED else why for _, path, why in problems.iter_rows()]
+    problems = problems.with_columns(problem=pl.Series(reasons))
     lines = "".join(f"\n  {path} {why}" for _, path, why in problems.head(PROBLEMS_SHOWN).rows())
     if problems.height == found.height:
         raise SolomixError(
