@@ -212,6 +212,3 @@ def _hashed(path: str) -> str:
     except (OSError, ValueError):
         return MISSING
     return f"{size_bytes}|{digest.hexdigest()}"
-
-
-file_stamps = file_fingerprints

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from solomix.corpus.decisions import REVIEW_FILE, Decision, DecisionLog, file_digest
-from solomix.corpus.fingerprints import MISSING, file_stamps
+from solomix.corpus.fingerprints import MISSING, file_fingerprints
 from solomix.corpus.flags import MODEL_LABELLED, is_audited, is_dropped
 from solomix.corpus.table import RUN_CLIPS, RUN_CLIPS_FILE, RUN_SEGMENTS, RUN_SEGMENTS_FILE
 from solomix.errors import SolomixError
@@ -148,7 +148,7 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
 def _stamps_now(paths: list[str]) -> dict[str, str]:
     listings.forget()
     try:
-        return dict(zip(paths, file_stamps(paths), strict=True))
+        return dict(zip(paths, file_fingerprints(paths), strict=True))
     except StorageError as error:
         log.warning(f"The reviewed audio is taken to be unchanged. {error}")
         return dict.fromkeys(paths, MISSING)
