@@ -1,9 +1,8 @@
 """Change one thing at a time in the paper's classifier, and score each version beside two baselines.
 
-    python benchmarks/ablations.py SOURCE BENCH --audiobox SCORES.csv --out FOLDER
+    python -m benchmarks.ablations SOURCE BENCH --out FOLDER
 
-SOURCE is trained on, and needs the columns `kind` and `pc`. BENCH holds audio/ and truth.csv, with `name`,
-`set`, `label`, `source` and `single`. SCORES.csv has Audiobox's `pc` for each `name`.
+SOURCE is trained on, and needs the columns `kind` and `pc`. BENCH is made by benchmarks.detector_accuracy.
 Running it again goes on from the checkpoints in FOLDER and from the cached features.
 """
 
@@ -15,6 +14,7 @@ import numpy as np
 import polars as pl
 import torch
 
+from benchmarks.detector_accuracy import resampled_aucs
 from solomix.audio.decode import read_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.manifest_writer import write_manifest
@@ -28,12 +28,11 @@ from solomix.engine.local import in_batches
 from solomix.engine.progress import progress_bar
 from solomix.io.atomic import write_text
 from solomix.messages import log
-from solomix.models.pretrained.audiobox import AUDIOBOX_ID
+from solomix.models.pretrained.audiobox import AUDIOBOX_ID, load_audiobox
 from solomix.training.sources import read_training_clips
 
 SCREEN_BELOW_PC = 2.2
 MIN_CLIPS_IN_A_CLASS = 10
-RESAMPLES = 2_000
 
 
 def replace(config, **changes):
@@ -56,23 +55,6 @@ def estimated_snr_db(sound: np.ndarray) -> float:
     return float(10 * np.log10(power.mean(axis=0).sum() / (np.percentile(power, 10, axis=0).sum() + 1e-10)))
 
 
-def resampled_aucs(truth: pl.DataFrame, scores: np.ndarray) -> np.ndarray:
-    """ROC AUC on these rows, then on resamples of their source clips that are the same for every system."""
-    single, own = truth["single"].to_numpy() == 1, scores[truth["row"].to_numpy()]
-    wins = (1 + np.sign(own[single, None] - own[~single])) / 2
-    # UrbanSound8K's salience follows its class, so there only classmates are compared.
-    labels = truth["label"].to_numpy()
-    compared = (labels[single, None] == labels[~single]) | (truth["set"][0] != "urbansound8k")
-    sources, source_of_row = np.unique(truth["source"].to_numpy(), return_inverse=True)
-    count = len(sources)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    weights = np.vstack([np.ones(count), draws])[:, source_of_row]
-    won, met = (
-        (weights[:, single] @ pairs * weights[:, ~single]).sum(1) for pairs in (wins * compared, compared)
-    )
-    return won / met
-
-
 def table(scores: dict[str, np.ndarray], columns: dict[str, pl.DataFrame]) -> str:
     """Markdown. The first row's margins are its own; the others' are of their difference from it."""
     titles = [f"{title} ({len(rows)})" for title, rows in columns.items()]
@@ -90,7 +72,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("source", type=Path)
     parser.add_argument("bench", type=Path)
-    parser.add_argument("--audiobox", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--config", type=Path, default=Path(__file__).parents[1] / "configs/paper-cpu.toml")
     parser.add_argument("--pairs", type=int, default=400, help="for each version but the config's own")
@@ -123,8 +104,8 @@ def main() -> None:
         "wavlm": ("Audiobox's WavLM as the encoder", replace(base, encoder=AUDIOBOX_ID)),
     }
     truth = pl.read_csv(args.bench / "truth.csv").with_row_index("row")
-    truth = truth.join(pl.read_csv(args.audiobox), "name", "left", maintain_order="left")
-    sounds = [prepared(read_audio(args.bench / "audio" / name, RATE_HZ)) for name in truth["name"]]
+    files = [args.bench / "audio" / name for name in truth["name"]]
+    sounds = [prepared(read_audio(path, RATE_HZ)) for path in files]
     sets = {name: rows for (name,), rows in truth.group_by("set", maintain_order=True)}
     mixtures = sets.pop("mixtures")
     columns = {
@@ -133,7 +114,7 @@ def main() -> None:
         "Classes B": mixtures.filter(pl.col("label").is_in(unseen)),
     } | {f"{name}, rated": rows for name, rows in sets.items()}
     baselines = {
-        "Audiobox PC": -truth["pc"].to_numpy(),
+        "Audiobox PC": -np.array([load_audiobox().scores([read_audio(path, RATE_HZ)]).pc for path in files]),
         "Estimated SNR": np.array([estimated_snr_db(sound) for sound in sounds]),
     }
 

@@ -1,8 +1,9 @@
-"""What ROC AUC does not show: whether verdicts survive re-saving, and whether solo segments are solo.
+"""What ROC AUC does not show: re-saving, solo segments, two of a kind, counts, and unfamiliar sounds.
 
-python benchmarks/detector_quality.py SOURCE --split dev [--detector MODEL]
+    python -m benchmarks.detector_quality SOURCE... [--split dev] [--detector large] [--only CHECK ...]
 
-SOURCE must be audio that the detector has not trained on. Segments need its `kind` column.
+The sources must be audio that the detector has not trained on: labelled events such as ESC-50's, backgrounds,
+and clips labelled speech with a recording for each talker. The instruments need FluidSynth and a SoundFont.
 """
 
 import argparse
@@ -18,9 +19,11 @@ import soundfile
 import soxr
 
 import solomix
+from benchmarks.detector_accuracy import read_test_clips
+from solomix.audio import instruments
 from solomix.audio.decode import read_audio
 from solomix.corpus.bank import open_bank
-from solomix.corpus.sources import read_sources
+from solomix.detector.inputs import trimmed_span
 from solomix.mixing.recipe import Recipe, Stem
 from solomix.mixing.render import render
 
@@ -100,18 +103,13 @@ def solo_truth(stems):
     powers = np.square(stems).reshape(len(stems), -1, FRAME).mean(axis=2)
     present = powers > powers.max(axis=1, keepdims=True) / 1e4
     for flags in present:
-        heard = np.flatnonzero(flags)
-        for before, after in itertools.pairwise(heard):
+        sounding = np.flatnonzero(flags)
+        for before, after in itertools.pairwise(sounding):
             flags[before:after] |= after - before <= 25
     return present
 
 
-def segment_quality(clips, source, count, detector):
-    events = clips.filter(pl.col("kind") == "event")
-    if "rating" in events.columns:
-        events = events.filter(pl.col("rating").cast(pl.Float64).fill_null(1) != 0)
-    bank, events = open_bank(events, [source], RATE)
-    events = events.filter(pl.Series(bank.num_blocks) >= 50)
+def segment_quality(bank, events, count, detector):
     rng, totals = np.random.default_rng(0), defaultdict(int)
     for _ in range(count):
         made = scene(bank, events, rng)
@@ -137,19 +135,112 @@ def segment_quality(clips, source, count, detector):
         print(f"{title:<32}{totals[part] / totals[whole]:7.1%} of {totals[whole] / 50:.0f} s")
 
 
+def at_level(audio, level_db=0.0):
+    return audio * np.float32(0.05 * 10 ** (level_db / 20) / np.sqrt(np.mean(audio**2)))
+
+
+def at_once(rng, *sounds):
+    """Cut to the shortest, and each within 5 dB of the first."""
+    first, *others = (sound[: min(map(len, sounds))] for sound in sounds)
+    return at_level(first) + sum(at_level(other, rng.uniform(-5, 5)) for other in others)
+
+
+def in_turn(rng, first, second, gap_s):
+    gap = np.zeros(round(gap_s * RATE), np.float32)
+    return np.concatenate([at_level(first), gap, at_level(second, rng.uniform(-5, 5))])
+
+
+def unlike(rng, sounds, count):
+    """From (label, audio) pairs, the audio of `count` whose labels differ."""
+    by_label = dict(sounds[index] for index in rng.permutation(len(sounds)))
+    return [*map(list(by_label.values()).__getitem__, rng.permutation(len(by_label))[:count])]
+
+
+def report(title, sounds, detector, **expected):
+    """Prints how often each field of the answer is as expected."""
+    found = [solomix.detect(audio, RATE, detector=detector) for audio in sounds]
+    for field, value in expected.items():
+        share = np.mean([getattr(each, field) == value for each in found])
+        print(f"{title:<32}{share:7.1%} of {len(found)} have {field} {value}")
+
+
+def two_of_a_kind(name, sounds, count, detector):
+    """`sounds` are (who, audio) pairs."""
+    rng, some = np.random.default_rng(0), [audio for _, audio in sounds[:count]]
+    report(f"one {name}", some, detector, verdict="single")
+    paused = (in_turn(rng, *np.array_split(audio, 2), 0.7) for audio in some)
+    report(f"one {name}, with a pause", paused, detector, verdict="single")
+    together = (at_once(rng, *unlike(rng, sounds, 2)) for _ in range(count))
+    report(f"two {name}s at once", together, detector, verdict="multi")
+    turns = (in_turn(rng, *(each[: 3 * RATE] for each in unlike(rng, sounds, 2)), 0.7) for _ in range(count))
+    report(f"two {name}s in turn", turns, detector, verdict="multi")
+
+
+def phrases(soundfont, count, seed):
+    """New ones, by family, of those that last two seconds or more."""
+    rng, found = np.random.default_rng([2_027, seed]), []
+    for family in instruments.FAMILIES:
+        for audio in instruments.play_phrases(soundfont, family, 1 + count // 8, rng):
+            if audio.any() and len(audio := audio[trimmed_span(audio)]) >= 2 * RATE:
+                found.append((family, audio))
+    return [found[index] for index in rng.permutation(len(found))]
+
+
+def several_events(events, backgrounds, count, detector):
+    """Of events that are single by themselves, so that any other verdict comes from putting them together."""
+    rng = np.random.default_rng(0)
+    events = [each for each in events if solomix.detect(each[1], RATE, detector=detector).verdict == "single"]
+    apart = (in_turn(rng, *unlike(rng, events, 2), 60) for _ in range(count))
+    report("two events, a minute apart", apart, detector, verdict="multi", reason="one after another")
+    long = [audio for _, audio in events if len(audio) >= 3 * RATE][:count]
+    halves = [np.array_split(audio, 2) for audio in long]
+    halves = [
+        in_turn(rng, *each, 60) for each in halves if min(map(np.std, each)) > max(map(np.std, each)) / 3
+    ]
+    report("one event's halves, as far apart", halves, detector, verdict="single")
+    for sources in (2, 3):
+        together = (at_once(rng, *unlike(rng, events, sources)) for _ in range(count))
+        report(f"{sources} events at once", together, detector, n_sources=sources, reason="overlap")
+    over = (at_once(rng, *unlike(rng, events, 1), *unlike(rng, backgrounds, 1)) for _ in range(count))
+    report("an event over a background", over, detector, n_sources=2, reason="background")
+
+
 def main():
+    checks = ("saving", "segments", "talkers", "instruments", "events", "untouched")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("source", type=Path)
+    parser.add_argument("sources", type=Path, nargs="+")
     parser.add_argument("--split")
-    parser.add_argument("--detector", type=Path)
-    parser.add_argument("--clips", type=int, default=300, help="clips to save in each way")
+    parser.add_argument("--detector")
+    parser.add_argument("--only", nargs="+", choices=checks, default=checks)
+    parser.add_argument("--clips", type=int, default=150, help="clips to save in each way")
     parser.add_argument("--scenes", type=int, default=400, help="mixtures to find segments in")
+    parser.add_argument("--pairs", type=int, default=100, help="examples for each other check")
+    parser.add_argument("--soundfont", type=Path, default="/usr/share/sounds/sf2/FluidR3_GM.sf2")
+    parser.add_argument("--seed", type=int, default=0, help="of the instruments' phrases")
     args = parser.parse_args()
-    clips = read_sources([args.source], args.split)
-    if args.clips:
-        same_verdicts(clips, args.clips, args.detector)
-    if args.scenes:
-        segment_quality(clips, args.source, args.scenes, args.detector)
+    everything, detector = read_test_clips(args.sources, args.split), args.detector
+    usable = everything.filter(pl.col("rating").ne_missing(0), pl.col("kind").is_in(["event", "background"]))
+    bank, clips = open_bank(usable, args.sources, RATE)
+    clips = clips.with_columns(blocks=pl.Series(bank.num_blocks)).filter(pl.col("blocks") >= 50)
+    events = clips.filter(kind="event")
+
+    def sounds(rows, name="label"):
+        rows = rows.sample(fraction=1, shuffle=True, seed=0).select(name, "clip_id").rows()
+        return [(who, bank.audio(bank.rows[clip_id])[: 10 * RATE]) for who, clip_id in rows]
+
+    if "saving" in args.only:
+        same_verdicts(everything, args.clips, detector)
+    if "segments" in args.only:
+        segment_quality(bank, events, args.scenes, detector)
+    if "talkers" in args.only:
+        talkers = events.filter(pl.col("blocks") >= 150, label="speech")
+        two_of_a_kind("talker", sounds(talkers, "recording"), args.pairs, detector)
+    if "instruments" in args.only:
+        two_of_a_kind("instrument", phrases(args.soundfont, args.pairs, args.seed), args.pairs, detector)
+    if "events" in args.only:
+        several_events(sounds(events), sounds(clips.filter(kind="background")), args.pairs, detector)
+    if "untouched" in args.only:
+        report("events, untouched", (audio for _, audio in sounds(events)), detector, verdict="single")
 
 
 if __name__ == "__main__":

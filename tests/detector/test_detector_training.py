@@ -14,12 +14,13 @@ from solomix.audio import synthesis
 from solomix.audio.spectrogram import relative_level
 from solomix.cli.main import app
 from solomix.detector.inputs import band_power
+from solomix.detector.judgement import CAUSES
 from solomix.detector.model import BUNDLED, load_detector
 from solomix.detector.training.clips import for_training, for_validation, prepare_clips, with_soft_labels
 from solomix.detector.training.config import read_config
-from solomix.detector.training.examples import solo_frames
+from solomix.detector.training.examples import NO_SOURCE, Recorder, Renderer, solo_frames
 from solomix.detector.training.network import DetectorNetwork, blended
-from solomix.detector.training.sampler import SoloSampler, Variety
+from solomix.detector.training.sampler import ONLY_ALONE, TALKER, SoloSampler, Variety
 from solomix.detector.training.task import TRAINING_VARIETY, DetectorTask
 from solomix.mixing.render import render
 from solomix.training.muon import Muon
@@ -179,6 +180,42 @@ def test_scenes_hold_events_that_never_meet_the_target(prepared):
     assert apart[1] > apart[0] + 5
 
 
+def test_a_talker_meets_other_talkers_but_never_their_own_recording(prepared):
+    bank, clips, config = prepared
+    is_talker = pl.col("label") == "animal"
+    clips = clips.with_columns(
+        family=pl.when(is_talker).then(pl.lit(TALKER)).otherwise("family"), held_out=False
+    )
+    sampler = SoloSampler(bank, for_training(clips, config.data), 0, Variety(pair_chance=1))
+    examples = [clips[list(sampler(index).source_rows)] for index in range(300)]
+    talkers = [each for each in examples if each["family"][0] == TALKER]
+    assert len(talkers) > 15
+    assert all(set(each["label"]) == {"animal"} and each["recording"].is_unique().all() for each in talkers)
+
+
+def test_in_turns_the_target_alone_takes_the_other_sources_place(prepared):
+    bank, clips, config = prepared
+    sampler = SoloSampler(bank, for_training(clips, config.data), 0, Variety(turns_chance=1))
+    for example in map(sampler, range(20)):
+        stems = dict(reversed([*zip(example.source_of_stem, example.recipe.stems, strict=True)]))
+        assert stems[ONLY_ALONE].onset_sample == stems[1].onset_sample > stems[0].num_samples
+        pair = Renderer(bank)(example, Recorder())
+        assert CAUSES[pair.cause] == "one after another" and pair.alone.is_solo.all()
+        assert set(pair.alone.source) <= {NO_SOURCE, 0} and {0, 1} <= set(pair.mixed.source)
+
+
+def test_unfamiliar_classes_are_never_trained_on(folder, prepared):
+    config = prepared[2]
+    config = config.model_copy(
+        update={"data": config.data.model_copy(update={"unfamiliar_labels": ["bell"]})}
+    )
+    _, clips = prepare_clips([folder / "corpus"], config, folder / "model" / "sounds")
+    bells = for_training(with_soft_labels(clips, config.teacher), config.data).filter(
+        label="bell", origin="real"
+    )
+    assert bells.height == 4 and bells.select("^as_.*$").to_numpy().max() == 0
+
+
 def test_plain_examples_follow_the_papers_protocol(prepared):
     bank, clips, _ = prepared
     sampler, snr_db, counts = SoloSampler(bank, for_validation(clips), 0), [], []
@@ -219,6 +256,7 @@ def test_the_bundled_detector_is_small_and_came_from_the_committed_config(reques
     )
     assert committed.model_dump() | {"clips": stored["settings"]["clips"]} == stored["settings"]
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 10e6
+    assert json.dumps(stored).encode() in (BUNDLED / "large.onnx").read_bytes()
 
 
 @pytest.mark.parametrize("shape", [(16, 40), (40, 16)])

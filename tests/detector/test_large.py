@@ -25,7 +25,7 @@ from solomix.detector.training.network import DetectorNetwork
 from solomix.models.pretrained import yamnet
 from solomix.models.pretrained.yamnet_network import YamnetNetwork
 
-REAL_COPY = os.environ.get(yamnet.COPY_VARIABLE)
+REAL_COPY, REAL_SHA256 = os.environ.get(yamnet.COPY_VARIABLE), yamnet.SHA256
 OPERATORS = ("MUL", "FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
 CONFIG = """
 data = { validation_share = 0.4, validation_pairs = 6, synthesised_per_voice = 1 }
@@ -213,6 +213,15 @@ def test_only_the_large_detector_tags_clips_and_segments(trained, tmp_path):
     assert large.clips["audioset_tags"].to_list() == [tags] and "audioset_tags" in large.segments.columns
     assert len(tags) == 5 and all(tag.startswith("class ") for tag in tags)
     assert solomix.detect(path, detector=trained).sound.tags is None
+
+
+@pytest.mark.skipif(not REAL_COPY, reason="SOLOMIX_YAMNET names no copy of YAMNet")
+def test_the_shipped_head_on_the_real_yamnet_names_and_counts_sounds(monkeypatch):
+    monkeypatch.setenv(yamnet.COPY_VARIABLE, REAL_COPY)
+    monkeypatch.setattr(yamnet, "SHA256", REAL_SHA256)
+    beep, bell = tone(1_000, 4), np.resize(synthesis.synthesise("bell", np.random.default_rng(3)), 4 * RATE)
+    alone, mixed = (solomix.detect(audio, RATE, detector="large") for audio in (beep, beep / 5 + bell))
+    assert (alone.n_sources, mixed.n_sources) == (1, 2) and "Sine wave" in alone.sound.tags
 
 
 def test_large_is_a_name_unless_a_folder_of_that_name_holds_a_detector(tmp_path, monkeypatch):

@@ -1,13 +1,17 @@
+import shutil
+
 import numpy as np
 import pytest
 import soxr
-from sounds import RATE, silence, tone
+from sounds import RATE, band_db, silence, tone
 
 import solomix
 from solomix import SolomixError
+from solomix.audio.speech import speak
 from solomix.audio.synthesis import synthesise
 from solomix.detector.judgement import Judgement
 from solomix.detector.score import decide, score_stream
+from solomix.detector.whole import MOST_HELD, UnlikeExcerpts
 from solomix.detector.windows import windows
 
 LABELS = ("alarm", "animal", "bell", "bird", "engine", "knock", "siren")
@@ -54,8 +58,7 @@ def spans(audio, threshold=0.5):
 def test_the_bundled_detector_tells_one_sound_from_two():
     alone = [solomix.detect(sound(LABELS[seed % 7], seed), RATE).verdict for seed in range(28)]
     mixed = [solomix.detect(two_sounds(seed), RATE).verdict for seed in range(28)]
-    # Most misses are chirps over a pure tone, which the model card lists as a limit.
-    assert alone.count("single") >= 26 and mixed.count("multi") >= 17
+    assert alone.count("single") >= 26 and mixed.count("multi") >= 26
 
 
 def test_the_bundled_detector_finds_when_two_sounds_overlap():
@@ -99,6 +102,58 @@ def test_a_long_recording_gives_its_solo_time_once():
     assert (found[1:, 0] >= found[:-1, 1] - 0.09).all()
     assert not ((found[:, 1] > 60.2) & (found[:, 0] < 69.8)).any()
     assert np.diff(found).sum() == pytest.approx(50 + 55, abs=1.5)
+
+
+@pytest.mark.parametrize("second_s", [61, 95.5, 400])
+def test_sources_that_share_no_window_are_multi_with_a_segment_each(second_s):
+    audio = placed(second_s + 4, (300, 1, 4), (4_000, second_s, second_s + 3))
+    np.testing.assert_allclose(spans(audio), [(1, 4), (second_s, second_s + 3)], atol=0.17)
+    again = placed(second_s + 4, (300, 1, 4), (300, second_s, second_s + 3))
+    assert score_stream([again], PitchCounter()).p_single == 0.9
+
+
+def test_one_odd_window_among_many_is_found_and_few_are_held():
+    unlike, rng = UnlikeExcerpts(), np.random.default_rng(0)
+    for number in range(100):
+        angle = np.pi / 2 if number == 17 else rng.normal(0, 0.05)
+        unlike.add(tone(4_000 if number == 17 else 300, 1), np.array([np.cos(angle), np.sin(angle)]))
+    assert len(unlike.held) == MOST_HELD
+    assert band_db(unlike.joined(), 3_900, 4_100) == pytest.approx(
+        band_db(tone(4_000, 1), 3_900, 4_100), abs=0.1
+    )
+
+
+def test_a_noise_floor_in_another_window_is_no_second_source():
+    audio = placed(100, (300, 1, 4)) + placed(100, (4_000, 70, 99)) / 60
+    assert score_stream([audio], PitchCounter()).p_single == 0.9
+
+
+def test_the_bundled_detector_counts_sources_and_says_how_they_meet():
+    siren, bell, knock = sound("siren", 1, 4), sound("bell", 2, 4), sound("knock", 3, 4)
+    sounds = siren, siren + bell, bell + sound("rain", 4, 4) / 2, np.concatenate([bell, silence(60), knock])
+    found = [solomix.detect(audio, RATE) for audio in sounds]
+    assert [each.n_sources for each in found] == [1, 2, 2, 2]
+    assert [each.reason for each in found[1:]] == ["overlap", "background", "one after another"]
+
+
+def test_embeddings_of_clips_and_segments_follow_the_kind_of_sound():
+    audio = np.concatenate([sound("siren", 1, 3), silence(0.5), sound("knock", 2, 3)])
+    segments = np.array([each.embedding for each in solomix.detect(audio, RATE).segment_sounds])
+    others = np.array([solomix.detect(sound(label, 9), RATE).sound.embedding for label in ("siren", "knock")])
+    np.testing.assert_allclose(np.linalg.norm([*segments, *others], axis=1), 1, atol=1e-5)
+    assert (segments @ others.T).argmax(axis=1).tolist() == [0, 1]
+
+
+@pytest.mark.skipif(not shutil.which("flite"), reason="the flite program is not installed")
+def test_the_bundled_detector_tells_two_talkers_from_one_talkers_sentences():
+    rng = np.random.default_rng(5)
+    man, again, woman = (speak(voice, rng)[: 3 * RATE] for voice in ("rms", "rms", "slt"))
+    sounds = (
+        np.concatenate([man, silence(0.5), again]),
+        man + woman,
+        np.concatenate([man, silence(0.5), woman]),
+    )
+    assert [solomix.detect(audio, RATE).verdict for audio in sounds] == ["single", "multi", "multi"]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -14,6 +14,7 @@ MIN_FRAMES = 13  # a second
 INSIDE_CHANCE, EDGE_CHANCE, MEAN_CHANCE = 0.2, 0.7, 0.85
 SPLIT_BELOW_CHANCE = 0.5
 MAX_SPLITS = 2
+SAME_SOURCE_COSINE = 0.5  # of the identities on the two sides of a cut
 
 
 class Segment(NamedTuple):
@@ -31,42 +32,46 @@ def candidates(
 ) -> Iterator[tuple[slice, Judgement]]:
     """Score, each as a clip of its own, the stretches of frames in `allowed` where no sources overlap.
 
-    A dog and then a car overlap nowhere, so a stretch that fails is also tried as two. Nothing here
-    depends on the user's threshold, which is why a new one needs no rescoring.
+    A dog and then a car overlap nowhere, so a stretch is cut where its source changes, and one that fails
+    is also tried as two. Nothing here depends on the user's threshold, so a new one needs no rescoring.
     """
     frames = power.reshape(-1, HOPS_PER_FRAME, BANDS)
-    loudness = frames.sum(axis=(1, 2))
-    sounding = levels.active_blocks(loudness)
+    sounding = levels.active_blocks(frames.sum(axis=(1, 2)))
     can_be_edge = sounding & (whole.p_frames >= EDGE_CHANCE)
+    # For a detector that gives no identities, the spectrum stands in.
+    traits = np.sqrt(frames.sum(axis=1)) if whole.identities is None else whole.identities * sounding[:, None]
 
     def tried(start: int, end: int, splits: int) -> Iterator[tuple[slice, Judgement]]:
         edges = start + np.flatnonzero(can_be_edge[start:end])
         if not len(edges) or edges[-1] + 1 - edges[0] < MIN_FRAMES:
             return
         start, end = int(edges[0]), int(edges[-1]) + 1
+        cut, cosine = _change_point(traits[start:end])
         is_everything = np.count_nonzero(sounding[start:end]) == np.count_nonzero(sounding)
-        stretch = audio[start * FRAME_SAMPLES : end * FRAME_SAMPLES], frames[start:end].reshape(-1, BANDS)
-        own = whole._replace(p_frames=whole.p_frames[start:end]) if is_everything else detector(*stretch)
-        is_sure = own.p_frames.mean() >= MEAN_CHANCE
-        if is_sure:
-            yield slice(start, end), own
-        has_failed = own.p_single < SPLIT_BELOW_CHANCE or not is_sure
-        if has_failed and splits < MAX_SPLITS and end - start > MIN_FRAMES + 2:
-            cut = start + _change_point(frames[start:end].sum(axis=1))
-            yield from tried(start, cut - 1, splits + 1)
-            yield from tried(cut + 1, end, splits + 1)
+        if whole.identities is None or cosine >= SAME_SOURCE_COSINE:
+            stretch = audio[start * FRAME_SAMPLES : end * FRAME_SAMPLES], frames[start:end].reshape(-1, BANDS)
+            own = whole._replace(p_frames=whole.p_frames[start:end]) if is_everything else detector(*stretch)
+            is_sure = own.p_frames.mean() >= MEAN_CHANCE
+            if is_sure:
+                yield slice(start, end), own
+            if (is_sure and own.p_single >= SPLIT_BELOW_CHANCE) or splits >= MAX_SPLITS:
+                return
+            splits += 1
+        yield from tried(start, start + cut - 1, splits)
+        yield from tried(start + cut + 1, end, splits)
 
     for start, end in levels.runs(whole.p_frames[allowed] >= INSIDE_CHANCE) + allowed.start:
         yield from tried(start, end, 0)
 
 
-def _change_point(power: np.ndarray) -> int:
-    """Where the spectrum before differs most from the spectrum after."""
-    amplitude = np.sqrt(power)
-    before = amplitude.cumsum(axis=0)[:-1]
-    after = amplitude[::-1].cumsum(axis=0)[-2::-1]
+def _change_point(traits: np.ndarray) -> tuple[int, float]:
+    """Where the frames before differ most from the frames after, and the cosine between the two sums."""
+    before = traits.cumsum(axis=0)[:-1]
+    after = traits[::-1].cumsum(axis=0)[-2::-1]
     # The two sums are longest, end to end, when each holds frames that point one way.
-    return 1 + int((np.linalg.norm(before, axis=1) + np.linalg.norm(after, axis=1)).argmax())
+    lengths = np.linalg.norm(before, axis=1), np.linalg.norm(after, axis=1)
+    best = int((lengths[0] + lengths[1]).argmax())
+    return best + 1, float(before[best] @ after[best] / (lengths[0][best] * lengths[1][best]))
 
 
 def solo_indexes(found: Sequence[Segment], threshold: float) -> list[int]:

@@ -246,11 +246,8 @@ class SoloSampler:
         cumulative = self.cumulative[role]
         for _ in range(MAX_DRAWS if cumulative[-1] else 0):
             row = int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
-            if all(
-                self.recordings[row] != self.recordings[other]
-                and (role == TALKER or self._differ(row, other))
-                for other in others
-            ):
+            is_new = all(self.recordings[row] != self.recordings[other] for other in others)
+            if is_new and (role == TALKER or all(self._differ(row, other) for other in others)):
                 return row
         raise SolomixError(
             f"No clip can serve as the {role}. Give sources with more recordings and more labels."
