@@ -10,11 +10,21 @@ from solomix.detector.inputs import BANDS, FRAME_SAMPLES, HOPS_PER_FRAME
 from solomix.detector.judgement import Detector, Judgement
 
 MIN_FRAMES = 13  # a second
-# A stretch bridges doubtful frames, but must start and end on sure ones, and be sure on the whole.
-INSIDE_CHANCE, EDGE_CHANCE, MEAN_CHANCE = 0.2, 0.7, 0.85
 SPLIT_BELOW_CHANCE = 0.5
 MAX_SPLITS = 2
-SAME_SOURCE_COSINE = 0.5  # of the identities on the two sides of a cut
+SAME_SOURCE_COSINE = 0.65  # of the identities on the two sides of a cut
+
+
+class LeastChances(NamedTuple):
+    """A stretch bridges doubtful frames, but must start and end on sure ones, and be sure on the whole."""
+
+    inside: float
+    edge: float
+    mean: float
+
+
+# A detector that cannot tell sources apart by their identities needs stricter rules for the same purity.
+WITH_IDENTITIES, WITHOUT_IDENTITIES = LeastChances(0.35, 0.5, 0.75), LeastChances(0.2, 0.7, 0.85)
 
 
 class Segment(NamedTuple):
@@ -37,7 +47,8 @@ def candidates(
     """
     frames = power.reshape(-1, HOPS_PER_FRAME, BANDS)
     sounding = levels.active_blocks(frames.sum(axis=(1, 2)))
-    can_be_edge = sounding & (whole.p_frames >= EDGE_CHANCE)
+    least = WITHOUT_IDENTITIES if whole.identities is None else WITH_IDENTITIES
+    can_be_edge = sounding & (whole.p_frames >= least.edge)
     # For a detector that gives no identities, the spectrum stands in.
     traits = np.sqrt(frames.sum(axis=1)) if whole.identities is None else whole.identities * sounding[:, None]
 
@@ -51,7 +62,7 @@ def candidates(
         if whole.identities is None or cosine >= SAME_SOURCE_COSINE:
             stretch = audio[start * FRAME_SAMPLES : end * FRAME_SAMPLES], frames[start:end].reshape(-1, BANDS)
             own = whole._replace(p_frames=whole.p_frames[start:end]) if is_everything else detector(*stretch)
-            is_sure = own.p_frames.mean() >= MEAN_CHANCE
+            is_sure = own.p_frames.mean() >= least.mean
             if is_sure:
                 yield slice(start, end), own
             if (is_sure and own.p_single >= SPLIT_BELOW_CHANCE) or splits >= MAX_SPLITS:
@@ -60,7 +71,7 @@ def candidates(
         yield from tried(start, start + cut - 1, splits)
         yield from tried(start + cut + 1, end, splits)
 
-    for start, end in levels.runs(whole.p_frames[allowed] >= INSIDE_CHANCE) + allowed.start:
+    for start, end in levels.runs(whole.p_frames[allowed] >= least.inside) + allowed.start:
         yield from tried(start, end, 0)
 
 

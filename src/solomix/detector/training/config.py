@@ -51,6 +51,10 @@ class Data(Settings):
     synthetic_pairs_from_step: Whole = setting(
         0, "The step at which pairs of talkers, of instruments and of synthesised sounds begin.", 0, 10**9
     )
+    drill_share: Number = setting(
+        0.0, "The share of examples that are the hardest pairs: two tones, instruments or talkers.", 0, 0.9
+    )
+    drills_from_step: Whole = setting(0, "The step at which those begin.", 0, 10**9)
     validation_share: Number = setting(0.12, "The share of recordings that is set aside.", 0.001, 0.9)
     validation_pairs: Whole = setting(600, "Mixtures made from the recordings set aside.", 1, 100_000)
     synthesised_per_voice: Whole = setting(120, "Takes of each of 11 synthesised sounds.", 1, 10_000)

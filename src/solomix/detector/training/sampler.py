@@ -22,13 +22,16 @@ from solomix.mixing.recipe import Recipe, Stem
 # Families of clips whose members are paired with each other. Without such pairs, the only sign of a
 # second source that a model needs is a sound of another kind, or a real recording's noise.
 TALKER, INSTRUMENT, SYNTHESISED = FAMILIES = "talker", "instrument", "synthesised"
+# The hardest pairs, and each one's share of the drills. Tones and instruments meet at once, talkers in turn.
+TONES, TONE_LABELS = "tones", ("alarm", "animal", "bell", "bird", "siren")
+DRILLS = {TONES: 0.35, INSTRUMENT: 0.45, TALKER: 0.2}
 STEADY_KINDS = ("background", "texture", "music")
 # In `source_of_stem`: a noise floor, which is no source, and a take of the target that the mixture lacks.
 FLOOR, ONLY_ALONE = -1, -2
 
 SNR_RANGE_DB = (-10.0, 15.0)
 TARGET_RANGE_S, SHORT_TARGET_RANGE_S, LONG_TARGET_RANGE_S = (1.0, 10.0), (1.0, 4.0), (10.0, 25.0)
-SCENE_RANGE_S, TURN_RANGE_S = (3.5, 8.0), (0.5, 2.5)
+SCENE_RANGE_S, TURN_RANGE_S, DRILL_RANGE_S = (3.5, 8.0), (0.5, 2.5), (2.0, 4.5)
 # Long examples come in runs, so that they fill a batch and short ones are not padded to their length.
 LONG_RUN, LONG_RUN_EVERY = 24, 3_072
 # The paper's four conditions, as (interfering events, whether there is a background).
@@ -44,8 +47,10 @@ class Variety(NamedTuple):
     scene_chance: float = 0.0  # of events anywhere in a longer window, overlapping or not
     turns_chance: float = 0.0  # of sources that come one after another
     pair_chance: float = 0.0  # that a target of one of FAMILIES meets others of its family
-    first_scene: int = 0  # the indexes at which scenes and pairs begin
+    drill_chance: float = 0.0  # of one of DRILLS
+    first_scene: int = 0  # the indexes at which scenes, pairs and drills begin
     first_pair: int = 0
+    first_drill: int = 0
     rooms: tuple[str, ...] = ()  # files of impulse responses
 
 
@@ -87,6 +92,8 @@ class SoloSampler:
             role: clips[f"as_{role}"] for role in ("target", "interferer", "background", "noise_floor")
         }
         weights |= {name: clips["as_interferer"] * (family == name).fill_null(False) for name in FAMILIES}
+        is_tone = (family == SYNTHESISED) & clips["label"].is_in(TONE_LABELS)
+        weights[TONES] = clips["as_interferer"] * is_tone.fill_null(False)
         self.cumulative = {role: column.cum_sum().to_numpy() for role, column in weights.items()}
         self.families, self.is_steady = family.to_list(), [each in STEADY_KINDS for each in kind]
         self.words = [set(re.findall(r"[^\W\d_]{3,}", (label or "").lower())) for label in clips["label"]]
@@ -105,14 +112,26 @@ class SoloSampler:
         return self._example(rng, index)
 
     def _example(self, rng: Generator, index: int) -> SoloExample:
-        variety, target = self.variety, self._draw(rng, "target", [])
-        family = self.families[target]
-        is_pair = family in FAMILIES and index >= variety.first_pair and _happens(rng, variety.pair_chance)
+        variety = self.variety
+        is_long = variety.augment and index % LONG_RUN_EVERY >= LONG_RUN_EVERY - LONG_RUN
+        is_drill = not is_long and index >= variety.first_drill and _happens(rng, variety.drill_chance)
+        if is_drill:
+            role = str(rng.choice(list(DRILLS), p=list(DRILLS.values())))
+            target = self._draw(rng, role, [])
+        else:
+            target = self._draw(rng, "target", [])
+            can_pair = self.families[target] in FAMILIES and index >= variety.first_pair
+            role = self.families[target] if can_pair and _happens(rng, variety.pair_chance) else "interferer"
         augment = _happens(rng, 0.75 * variety.augment)
         room = excerpts.room(rng, 0.35, variety.rooms) if augment else None
-        draft = _Draft(rng, target, family if is_pair else "interferer", augment, room)
-        if variety.augment and index % LONG_RUN_EVERY >= LONG_RUN_EVERY - LONG_RUN:
+        draft = _Draft(rng, target, role, augment, room)
+        if is_long:
             self._together(draft, LONG_TARGET_RANGE_S, repeat_chance=1)
+        elif is_drill and role == TALKER:
+            self._turns(draft)
+        elif is_drill:
+            self._target(draft, self._samples(rng, DRILL_RANGE_S), repeat_chance=0.5, longest_gap_s=0.5)
+            self._interfere(draft, draft.window, rng.uniform(-6, 6) + 10 * math.log10(len(draft.stems)))
         elif index >= variety.first_scene and _happens(rng, variety.scene_chance):
             self._scene(draft)
         elif _happens(rng, variety.turns_chance):

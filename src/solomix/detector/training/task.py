@@ -56,6 +56,8 @@ class DetectorTask:
         variety = TRAINING_VARIETY._replace(
             first_scene=data.scenes_from_step * config.optimiser.pairs_per_batch,
             first_pair=data.synthetic_pairs_from_step * config.optimiser.pairs_per_batch,
+            drill_chance=data.drill_share,
+            first_drill=data.drills_from_step * config.optimiser.pairs_per_batch,
             rooms=tuple(read_sources([Path(data.rooms)])["path"]) if data.rooms else (),
         )
         self.sampler = SoloSampler(bank, for_training(clips, data), seed, variety)
