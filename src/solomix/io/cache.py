@@ -34,7 +34,7 @@ KINDS = {
     "tars": Kind("decompressed .tar.gz shards", (HEX * 2,)),
     "shards": Kind("lists of the clips in shards", (f"{HEX * 2}.parquet",)),
     "packs": Kind("lists of the clips in shards, from an earlier version", (f"{HEX * 2}.parquet",)),
-    "features": Kind("encoders' features, for training the paper's classifier", (f"{HEX}*-*float*",)),
+    "features": Kind("pretrained models' features, for training detectors", (f"{HEX}*-*float*",)),
     "models": Kind("downloaded models", (f"*-{HEX}.*",)),
     "judges": Kind("language models' answers", (f"v[0-9]*-{HEX}*.sqlite",), is_costly=True),
     "tables": Kind("tables that were given as sources", (f"table-{HEX}*.parquet",), is_costly=True),
