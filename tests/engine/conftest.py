@@ -12,8 +12,8 @@ def corpus(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("corpus"), np.random.default_rng(3)
     sounds = {label: np.resize(synthesise(label, rng), 6 * RATE) for label in ("siren", "engine")}
     siren, engine = sounds.values()
-    for number in range(480):
-        label, start = list(sounds)[number % 2], rng.integers(5 * RATE)
+    for number, start in enumerate(rng.choice(5 * RATE, 480, replace=False)):
+        label = list(sounds)[number % 2]
         audio = sounds[label][start:][: int(0.6 * RATE)]
         save(folder / label / f"{number}.wav", 0.3 * audio / np.abs(audio).max())
     both = np.pad(siren / siren.std(), (0, 3 * RATE)) + np.pad(engine / engine.std(), (3 * RATE, 0))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
 
 from solomix.audio import levels
 from solomix.audio.loudness import STEPS_PER_BLOCK, STEPS_PER_S, gated_lufs, k_weighting
@@ -25,9 +26,9 @@ BANDS_PER_OCTAVE = 8
 LOWEST_BAND_HZ = 40
 LOWEST_CUT_HZ = 700  # a sound that ends below this is a rumble or a thud
 PASS_BANDS, SLOPE_BANDS = 4, 6
-MIN_CUT_DB = 40  # over those bands; natural sounds fall by less
+MIN_CUT_DB = 36  # over those bands; natural sounds fall by less
 # A quiet sound has less far to fall before it meets the rounding noise of 16 bits, at -101 dB.
-MIN_CUT_TO_EMPTY_DB, EMPTY_DB = 18, -93
+MIN_CUT_TO_EMPTY_DB, EMPTY_DB = 15, -93
 MAX_SLOPE_BEFORE_CUT = 0.8  # as a share of the cut's; a rumble falls evenly
 EDGE_DB = 12
 
@@ -157,7 +158,7 @@ def _loud_spectrum(channels: np.ndarray, step_powers: np.ndarray, size: int) -> 
         channels = np.pad(channels, ((0, 0), (0, size - channels.shape[1])))
     # Windows overlap by half, so that a click at a step's edge is in the middle of one.
     starts = np.argsort(step_powers)[-SPECTRUM_STEPS:, None] * size + [-size // 2, 0, size // 2]
-    windows = np.lib.stride_tricks.sliding_window_view(channels, size, axis=1)
+    windows = sliding_window_view(channels, size, axis=1)
     frames = windows[:, np.unique(starts.clip(0, windows.shape[1] - 1))]
     return np.square(np.abs(scipy.fft.rfft(frames * _window(size)))).mean(axis=(0, 1), dtype=np.float64)
 
@@ -177,21 +178,23 @@ def _bandwidth_hz(spectrum: np.ndarray, rate_hz: int) -> float:
     if lowest >= len(first) - 1:
         return rate_hz / 2
     widths, spectrum = np.diff(first, append=len(spectrum)), spectrum + 1e-30
-    # A lone tone barely lifts a band's mean of decibels, so its upper side is no cliff.
     filled_db = np.add.reduceat(10 * np.log10(spectrum), first) / widths
     band_db = 10 * np.log10(np.add.reduceat(spectrum, first) / widths)
     beyond_db = np.maximum.accumulate(band_db[::-1])[::-1]
     bands = np.arange(lowest, len(first) - 1)
-    passed_db = np.convolve(filled_db, np.full(PASS_BANDS, 1 / PASS_BANDS))
+    pass_bands_db = sliding_window_view(np.pad(filled_db, (PASS_BANDS - 1, 0), "edge"), PASS_BANDS)
+    passed_db = pass_bands_db.mean(axis=1)
     below_db, above_db = passed_db[bands], beyond_db[np.minimum(bands + SLOPE_BANDS, len(first) - 1)]
     drops_db, falls_before_db = below_db - above_db, passed_db[bands - BANDS_PER_OCTAVE] - below_db
     is_deep = drops_db > np.where(above_db < EMPTY_DB, MIN_CUT_TO_EMPTY_DB, MIN_CUT_DB)
+    # The upper side of a lone tone is no cliff, so all the bands before one must hold sound.
+    is_deep &= pass_bands_db[bands].min(axis=1) > above_db + EDGE_DB
     if not (is_cut := is_deep & (falls_before_db < MAX_SLOPE_BEFORE_CUT * drops_db)).any():
         return rate_hz / 2
-    cut = (drops_db * is_cut).argmax()
-    last = np.flatnonzero(beyond_db > below_db[cut] - EDGE_DB)[-1]
+    edge_db = below_db[(drops_db * is_cut).argmax()] - EDGE_DB
+    last = np.flatnonzero(beyond_db > edge_db)[-1]
     # Within the last band that has sound, count the bins that do.
-    inside = spectrum[first[last] :][: widths[last]] > 10 ** ((below_db[cut] - EDGE_DB) / 10)
+    inside = spectrum[first[last] :][: widths[last]] > 10 ** (edge_db / 10)
     return float(min(rate_hz / 2, (first[last] + np.count_nonzero(inside)) * STEPS_PER_S))
 
 
