@@ -84,13 +84,13 @@ def separator(
         Path, typer.Option(metavar="MODEL", help="The folder for the model. Training resumes from it.")
     ],
     model: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="NAME",
-            help="resunet (gives the sound that a text asks for), tdcn (gives every sound), "
-            "or your package.module:factory.",
+            help="melmask or resunet (give the sound that a text asks for), tdcn (gives every sound), "
+            "or your package.module:factory. The default is melmask, or resunet for --size paper.",
         ),
-    ] = "resunet",
+    ] = None,
     size: Annotated[
         Literal["small", "paper"],
         typer.Option(help="small learns on a CPU; paper is the published size, for a GPU."),
@@ -98,7 +98,7 @@ def separator(
     steps: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, help="Training steps. The default is 1,500, or 200,000 for --size paper."
+            metavar="N", min=1, help="Training steps. The default is 5,000 for melmask, and otherwise 1,500, or 200,000 for --size paper."
         ),
     ] = None,
     seed: Seed = 0,

@@ -34,6 +34,7 @@ from solomix.mixing.mix import mix
 from solomix.separation.clips import trainable_clips
 from solomix.separation.train import train_separator
 from solomix.tables.config_file import Whole, checked
+from solomix.training.stored_settings import stored_model
 
 TEST_CLIPS_FILE = "test-clips.parquet"
 
@@ -69,7 +70,7 @@ def compare(
     with exclusive(out):
         if not (out / COMPARISON_FILE).exists():  # from now on the folder is known as ours
             COMPARISON.write(out / COMPARISON_FILE, pl.DataFrame())
-        arms = _curated(plan.arms, out)
+        arms = _curated(_with_stored_model(plan.arms, out), out)
         trained_on = {arm.name: _training_clips(arm) for arm in arms}
         training = [(arm.sources, trained_on[arm.name]) for arm in arms]
         test_clips, dropped = held_out_clips(test_clips, plan.test.sources, training)
@@ -98,6 +99,14 @@ def compare(
         comparison.write()
         write_comparison_report(comparison)
     return comparison
+
+
+def _with_stored_model(arms: Sequence[Arm], out: Path) -> list[Arm]:
+    """Arms that name no model get the one that such arms began with, even if the default has changed."""
+    unnamed = [arm for arm in arms if "model" not in arm.options and arm.options.get("size") != "paper"]
+    stored = (stored_model(folder) for arm in unnamed for folder in (out / "models" / arm.name).glob("seed-*"))
+    named = {"model": "resunet"} if "resunet" in stored else {}
+    return [dataclasses.replace(arm, options=arm.options | named) if arm in unnamed else arm for arm in arms]
 
 
 def _curated(arms: Sequence[Arm], out: Path) -> list[Arm]:

@@ -13,7 +13,7 @@ from solomix.errors import SolomixError
 from solomix.io.folders import full_path
 from solomix.io.locations import full_location, is_url
 from solomix.mixing.options import MixOptions
-from solomix.separation.config import MAX_SEED, MAX_STEPS, Name, NamedJudge, Size, separator_config
+from solomix.separation.config import MAX_SEED, MAX_STEPS, Name, NamedJudge, Size, default_model, separator_config
 from solomix.tables.config_file import Flag, Listed, Settings, Text, Whole, config_keys, setting
 
 # Steps and seeds are the same for every arm. The others would hide an arm's settings from this config.
@@ -50,7 +50,7 @@ class ArmSettings(Settings, extra="allow"):
     against: Annotated[Distinct[Text], "an arm's name, or a list of names"] = setting(
         [], "The arms that it is set against. If no arm has this, each is set against the first."
     )
-    model: Text = setting("resunet", "`resunet`, `tdcn` or your `package.module:factory`.")
+    model: Text | None = setting(None, "As `--model` of `train separator`, with the same default.")
     size: Size = setting("small", "The model's size.")
 
 
@@ -145,7 +145,8 @@ def _arm(name: str, table: ArmSettings, shared: Locations, folder: Path) -> Arm:
     if not (sources := _locations(table.sources, folder) or shared):
         raise ValueError(f"{name} has nothing to train on; give a SOURCE after the config, or set `sources`")
     try:
-        background = separator_config(table.model, table.size, 0, training).background
+        model = table.model or default_model(table.size, training)
+        background = separator_config(model, table.size, 0, training).background
     except SolomixError as error:
         raise SolomixError(f"Arm {name}: {error}") from None
     options = table.model_dump(exclude_unset=True, exclude={"sources", "curate", "against"})

@@ -23,8 +23,8 @@ from solomix.tables.config_file import (
     setting,
 )
 
-MODELS = ("resunet", "tdcn")
-LOSSES = {"resunet": ("snr", "l1"), "tdcn": ("mixit", "efficient_mixit")}
+MODELS = ("melmask", "resunet", "tdcn")
+LOSSES = {"melmask": ("snr",), "resunet": ("snr", "l1"), "tdcn": ("mixit", "efficient_mixit")}
 MAX_EXHAUSTIVE_OUTPUTS = 16
 MAX_STEPS, MAX_SEED = 10**9, 2**31 - 1
 
@@ -38,6 +38,8 @@ PAPER = {
     "measure": "window",
 }
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
+    ("melmask", "small"): {"loss": "snr", "seconds": 2.0, "speed_change": 0.25, "batch_size": 16}
+    | {"learning_rate": 3e-3, "steps": 5_000, "validate_every": 1_000},
     ("resunet", "small"): {"loss": "snr", "seconds": 2.0, "speed_change": 0.25},
     ("tdcn", "small"): {"loss": "mixit", "seconds": 2.0, "batch_size": 16},
     ("resunet", "paper"): PAPER
@@ -72,15 +74,14 @@ class Network(Settings):
     )
     bands: Whole | None = setting(None, "The mel bands of a `small` model.", 2, 1_024)
     window_s: Number | None = setting(None, "The STFT window of a `small` model.", 0.001, 1)
-    film_width: Whole | None = setting(
-        None, "The width of the query's code in a `small` `resunet`.", 1, 4_096
-    )
-    query_dropout: Number | None = setting(None, "Dropout on the query of a `small` `resunet`.", 0, 0.99)
+    film_width: Whole | None = setting(None, "The width of the query's code in a `small` model.", 1, 4_096)
+    query_dropout: Number | None = setting(None, "Dropout on the query of a `small` model.", 0, 0.99)
     filters: Whole | None = setting(None, "The size of the learned basis of a `paper` `tdcn`.", 1, 4_096)
-    width: Whole | None = setting(None, "The channels between the blocks of `tdcn`.", 1, 4_096)
-    hidden: Whole | None = setting(None, "The channels inside a block of `tdcn`.", 1, 4_096)
+    width: Whole | None = setting(None, "The channels between the blocks of `melmask` or `tdcn`.", 1, 4_096)
+    hidden: Whole | None = setting(None, "The channels inside a block of `melmask` or `tdcn`.", 1, 4_096)
     repeats: Whole | None = setting(None, "How many stacks of blocks `tdcn` has.", 1, 16)
-    dilations: Whole | None = setting(None, "The blocks in each stack of `tdcn`.", 1, 16)
+    dilations: Whole | None = setting(None, "The blocks in each stack of `tdcn`, or those of `melmask` before the query.", 1, 16)
+    query_blocks: Whole | None = setting(None, "The blocks of `melmask` that see the query.", 1, 16)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -109,9 +110,9 @@ class SeparatorConfig(MixOptions):
     )
     average_decay: Number = setting(0.99, "The decay of the weights' moving average. 0 is off.", 0, 0.99999)
     max_gradient_norm: Number = setting(2.0, "Gradients are clipped to this norm. 0 is off.", 0, math.inf)
-    speed_change: Number = setting(0.0, "Each batch is played up to this share faster or slower.", 0, 1)
+    speed_change: Number = setting(0.0, "Each batch is sped up or slowed by up to this share. `melmask` shifts each sound's pitch instead.", 0, 1)
     precision: Literal["auto", "float32", "bfloat16"] = setting(
-        "auto", "`auto` is bfloat16 on a GPU that supports it."
+        "auto", "`auto` is bfloat16 on a GPU that supports it, and for `melmask` on a CPU with AVX-512 BF16."
     )
     validate_every: Whole = setting(250, "The steps between validations.", 1, MAX_STEPS)
     validation_mixtures: Whole = setting(256, "The mixtures in each validation.", 1, 100_000)
@@ -150,6 +151,12 @@ def check_outputs(count: int, loss: str) -> None:
         raise SettingError(fault, "network")
 
 
+def default_model(size: Any, keys: Mapping[str, Any]) -> str:
+    """`melmask`, unless the size or a setting is one that only `resunet` has."""
+    has_widths = isinstance(network := keys.get("network"), Mapping) and "widths" in network
+    return "resunet" if size == "paper" or has_widths or keys.get("loss") == "l1" else "melmask"
+
+
 def separator_config(
     model: Any, size: str, seed: int, keys: Mapping[str, Any], takes_query: bool | None = None
 ) -> SeparatorConfig:
@@ -163,6 +170,8 @@ def separator_config(
         )
     size, seed = checked("size", size, Size), checked("seed", seed, Whole, 0, MAX_SEED)
     if model in MODELS:
+        if (model, size) not in PRESETS:
+            raise SolomixError(f"{model} has no size {size!r}. Leave out --size, or use --model resunet.")
         kind, preset = model, PRESETS[model, size]
     else:
         takes_query = keys.get("loss") not in LOSSES["tdcn"] if takes_query is None else takes_query

@@ -13,6 +13,8 @@ from solomix.errors import SolomixError
 from solomix.messages import counted, log
 from solomix.mixing.mixer import Mixer
 from solomix.mixing.pool import descriptions_of
+from solomix.mixing.recipe import BACKGROUND
+from solomix.mixing.render import render
 from solomix.models.pretrained.text_encoders import TextEncoder
 from solomix.separation.config import SeparatorConfig
 from solomix.separation.queries import embeddings_of
@@ -24,6 +26,15 @@ class Batch(NamedTuple):
     base: Tensor
     query: Tensor | None
     step: int
+
+
+class StemBatch(NamedTuple):
+    """Mixtures as their stems, with a query for each stem that is not a background."""
+
+    stems: Tensor  # (mixtures, stems, samples), filled up with silence
+    queries: Tensor  # (mixtures, queries, width)
+    is_present: Tensor  # (mixtures, queries): 0 where the right answer is silence
+    weights: Tensor  # (mixtures, queries): 0 where there is no query
 
 
 class SeparatorData:
@@ -62,6 +73,23 @@ class SeparatorData:
             return Batch(mixture, target, base, None, step)
         queries = np.stack([self.embeddings[each.query or ""] for each in made])
         return Batch(mixture, target, base, torch.from_numpy(queries), step)
+
+    def stem_batch(self, indexes: range) -> StemBatch:
+        mixer, embeddings = self.training, self.embeddings
+        assert embeddings is not None
+        shape = len(indexes), mixer.options.num_sources[1]
+        stems = np.zeros((len(indexes), mixer.max_stems, mixer.options.num_samples), np.float32)
+        queries = np.zeros((*shape, len(next(iter(embeddings.values())))), np.float32)
+        is_present, weights = np.ones(shape, np.float32), np.zeros(shape, np.float32)
+        unused_sum = np.empty(stems.shape[2], np.float32)
+        for row, recipe in enumerate(map(mixer.recipe, indexes)):
+            render(recipe, mixer.bank, (unused_sum, stems[row, : len(recipe.stems)]))
+            texts = [stem.caption for stem in recipe.stems if stem.distance != BACKGROUND]
+            texts[0], is_present[row, 0] = recipe.query, not recipe.query_is_absent
+            for number, text in enumerate(texts):
+                if text and (number == 0 or texts.count(text) == 1):
+                    queries[row, number], weights[row, number] = embeddings[text], 1
+        return StemBatch(*map(torch.from_numpy, (stems, queries, is_present, weights)))
 
 
 def _embeddings(encoder: TextEncoder, clips: pl.DataFrame) -> dict[str, np.ndarray]:

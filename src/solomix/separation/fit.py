@@ -32,6 +32,7 @@ from solomix.models.separator.user_modules import (
     resolved,
     takes_query,
 )
+from solomix.separation.band_task import BandTask
 from solomix.separation.clips import clips_digest, separator_clips
 from solomix.separation.config import MODELS, SeparatorConfig, separator_config
 from solomix.separation.data import SeparatorData
@@ -96,7 +97,8 @@ def train_separator(
         data = SeparatorData(
             sources, clips, config, encoder, judge=judge, background=background, workers=config.workers
         )
-        task = SeparatorTask(network, data, config, world.count)
+        kind: Any = BandTask if model == "melmask" else SeparatorTask
+        task = kind(network, data, config, world.count)
         settings |= {"processes": world.count}
         logs = stack.enter_context(SummaryWriter(out / LOGS_FOLDER)) if world.is_first else None
         if world.is_first:

@@ -23,9 +23,25 @@ def _in_db(error: Tensor, energy: Tensor, mixture_energy: Tensor) -> Tensor:
 def si_sdr_db(references: Tensor, estimates: Tensor, limit_db: float = 60.0) -> Tensor:
     """Softly held within ±`limit_db`. Silence on either side gets the lowest score."""
     energies = references.square().sum(-1) * estimates.square().sum(-1)
-    explained = ((references * estimates).sum(-1).square() / (energies + TINY**2)).clamp(max=1)
+    return _si_sdr_db((references * estimates).sum(-1), energies, limit_db)
+
+
+def _si_sdr_db(inner_product: Tensor, product_of_energies: Tensor, limit_db: float) -> Tensor:
+    explained = (inner_product.square() / (product_of_energies + TINY**2)).clamp(max=1)
     floor = 10 ** (-limit_db / 10)
     return 10 * torch.log10((explained + floor) / (1 - explained + floor))
+
+
+def mask_loss(masks: Tensor, targets: Tensor, mixture: Tensor) -> Tensor:
+    """The mean of `snr_loss` and negative SI-SDR for a masked mixture, from powers of (..., frames, bands).
+
+    It takes the target and the rest of the mixture to be uncorrelated.
+    """
+    energy, kept, output, whole = (
+        each.sum((-2, -1)) for each in (targets, masks * targets, masks.square() * mixture, mixture)
+    )
+    error = (output - 2 * kept + energy).clamp(min=0)
+    return (_in_db(error, energy, whole) - _si_sdr_db(kept, energy * output, MAX_SNR_DB)) / 2
 
 
 def mixit_loss(references: Tensor, outputs: Tensor, efficient: bool = False) -> Tensor:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from solomix.engine.devices import best_device, is_cuda
 from solomix.errors import SolomixError
+from solomix.models.separator.melmask import MelMask
 from solomix.models.separator.user_modules import outputs_of
 from solomix.separation import losses
 from solomix.separation.config import SeparatorConfig, check_outputs
@@ -32,14 +34,17 @@ class SeparatorTask:
         self, network: nn.Module, data: SeparatorData, config: SeparatorConfig, processes: int
     ) -> None:
         self.model, self.data, self.config, self.processes = network, data, config, processes
-        self.optimisers = _optimisers(network, config)
-        has_bfloat16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+        is_all_matrices = isinstance(network, MelMask)
+        self.is_bfloat16 = config.precision == "bfloat16" or (
+            config.precision == "auto" and _gains_from_bfloat16(is_all_matrices)
+        )
+        self.optimisers = _optimisers(network, config, is_all_matrices and self.is_bfloat16)
         self.schedule = SeparatorSchedule(
             config.steps,
             config.seed,
             validate_every=config.validate_every,
             average_decay=config.average_decay,
-            bfloat16=config.precision == "bfloat16" or (config.precision == "auto" and has_bfloat16),
+            bfloat16=self.is_bfloat16,
             shape=config.schedule,
         )
 
@@ -89,6 +94,13 @@ class SeparatorTask:
         return self.config.loss == "efficient_mixit"
 
 
+def _gains_from_bfloat16(is_all_matrices: bool) -> bool:
+    if is_cuda(device := best_device()):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # The public way to ask, torch.cpu.get_capabilities, is missing from the oldest PyTorch that is supported.
+    return is_all_matrices and device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def _at_speed(batch: Batch, speed: float) -> Batch:
     """Play a whole batch faster or slower, so that a small corpus is not learned by heart."""
     audio = torch.stack([batch.mixture, batch.target, batch.base])
@@ -101,7 +113,8 @@ def _references(batch: Batch) -> Tensor:
     return torch.stack([batch.base, batch.mixture - batch.base], 1)
 
 
-def _optimisers(network: nn.Module, config: SeparatorConfig) -> list[torch.optim.Optimizer]:
+def _optimisers(network: nn.Module, config: SeparatorConfig, is_quick: bool) -> list[torch.optim.Optimizer]:
+    """`is_quick` chooses faster steps that round differently."""
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     rate, decay = config.learning_rate, config.weight_decay
     if not weights:
@@ -112,4 +125,5 @@ def _optimisers(network: nn.Module, config: SeparatorConfig) -> list[torch.optim
         raise SolomixError("Muon needs a model with a hidden_matrices() method. Set optimiser = 'adam'.")
     matrices = hidden_matrices()
     rest = [weight for weight in weights if all(weight is not matrix for matrix in matrices)]
-    return [Muon(matrices, rate, decay), torch.optim.AdamW([{"params": rest}], rate, weight_decay=0)]
+    adam = torch.optim.AdamW([{"params": rest}], rate, weight_decay=0, fused=is_quick or None)
+    return [Muon(matrices, rate, decay, bfloat16=is_quick), adam]

@@ -23,6 +23,13 @@ def stored_settings(folder: Path) -> dict[str, Any]:
     return {}
 
 
+def stored_model(folder: Path) -> str | None:
+    """The text-queried network that the folder began with. Earlier releases had another as the default."""
+    config = stored_settings(folder).get("config")
+    model = config.get("model") if isinstance(config, dict) else None
+    return model if model in ("melmask", "resunet") else None
+
+
 def check_same_steps(folder: Path, steps: int) -> None:
     settings = stored_settings(folder)
     before = settings.get("config") or settings.get("schedule")  # a separator's, or a detector's

@@ -15,12 +15,14 @@ from solomix.errors import SolomixError, check_not_newer
 from solomix.io.atomic import atomic_path, write_text
 from solomix.models.pretrained.text_encoders import TextEncoder
 from solomix.models.separator.folder import CARD_FILE, CHECKPOINT_FILE, WEIGHTS_FILE, is_unfinished
+from solomix.models.separator.melmask import MelMask
 from solomix.models.separator.resunet import ResUNet30, SmallResUNet
 from solomix.models.separator.tdcn import SmallTdcn, Tdcn
 from solomix.models.separator.user_modules import UserModule, build_module
 
 SEPARATOR_VERSION = 1
 NETWORKS: dict[tuple[str, str], type[nn.Module]] = {
+    ("melmask", "small"): MelMask,
     ("resunet", "small"): SmallResUNet,
     ("resunet", "paper"): ResUNet30,
     ("tdcn", "small"): SmallTdcn,

@@ -39,25 +39,37 @@ class MelBands(nn.Module):
         super().__init__()
         hop = round(window_s * rate_hz / 2)
         self.stft = Stft(2 * hop, hop)
-        bins_hz = np.fft.rfftfreq(2 * hop, 1 / rate_hz)
-        centres_hz = np.geomspace(700, 700 + rate_hz / 2, bands) - 700
-        # Each bin's weights add up to 1, so a mask of ones passes everything.
-        triangles = np.array([np.interp(bins_hz, centres_hz, row) for row in np.eye(bands)], np.float32)
-        self.register_buffer("spread", torch.from_numpy(triangles), persistent=False)
+        self.bins_hz = np.fft.rfftfreq(2 * hop, 1 / rate_hz)
+        self.centres_hz = np.geomspace(700, 700 + rate_hz / 2, bands) - 700
+        self.register_buffer("spread", self.triangles(), persistent=False)
+
+    def triangles(self, pitch: float = 1.0) -> Tensor:
+        """(bands, bins), for a sound whose frequencies are multiplied by `pitch`.
+
+        Each bin's weights add up to 1, so a mask of ones passes everything.
+        """
+        peaks = np.eye(len(self.centres_hz))
+        rows = [np.interp(self.bins_hz * pitch, self.centres_hz, peak) for peak in peaks]
+        return torch.from_numpy(np.array(rows, np.float32))
 
     def forward(self, audio: Tensor) -> tuple[Tensor, Tensor]:
-        """The spectra, and (batch, frames, bands, 2): each band's level, and its level above its own mean.
-
-        Neither depends on the audio's gain.
-        """
+        """The spectra, and their `band_levels`."""
         # With half a window on the end, the last samples do not depend on one window's faint edge.
         spectra = self.stft(nn.functional.pad(audio, (0, self.stft.hop)))
         with torch.autocast(audio.device.type, enabled=False):
             power = (spectra.real.square() + spectra.imag.square()) @ self.spread.T
-        power = power / (power.mean((1, 2), keepdim=True) + 1e-20) + FLOOR
-        level = power.log()
-        return spectra, torch.stack([level + 5, level - power.mean(1, keepdim=True).log() + 2], 3) / 3
+        return spectra, band_levels(power)
 
     def masked(self, spectra: Tensor, masks: Tensor, num_samples: int) -> Tensor:
         gains = (masks @ self.spread).float()
         return self.stft.inverse(torch.complex(spectra.real * gains, spectra.imag * gains), num_samples)
+
+
+def band_levels(power: Tensor) -> Tensor:
+    """(batch, frames, bands, 2): each band's level, and its level above its own mean.
+
+    Neither depends on the audio's gain.
+    """
+    power = power / (power.mean((1, 2), keepdim=True) + 1e-20) + FLOOR
+    level = power.log()
+    return torch.stack([level + 5, level - power.mean(1, keepdim=True).log() + 2], 3) / 3
