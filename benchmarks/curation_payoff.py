@@ -68,7 +68,9 @@ class Trial:
             backgrounds = read_sources(self.args.background) if self.args.background else None
             spoil(read_sources(self.corpus("untouched")), backgrounds, SPOILED_SHARE, self.out)
         else:
-            write_manifest(path, read_sources(self.corpus("spoiled")).filter(pl.col("added_snr_db").is_null()))
+            write_manifest(
+                path, read_sources(self.corpus("spoiled")).filter(pl.col("added_snr_db").is_null())
+            )
         return path
 
     def _test_set(self, levels: str) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:

@@ -51,6 +51,9 @@ def compare(
 ) -> Summary:
     """Train separators that differ in their data or model, and say which differences are more than luck."""
     import solomix
+    from solomix.engine.process import allow_more_kernels
+
+    allow_more_kernels()
 
     comparison = solomix.compare(
         config, sources or (), out=out, test=test or (), steps=steps, workers=workers, device=device

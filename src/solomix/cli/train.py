@@ -98,7 +98,9 @@ def separator(
     steps: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, help="Training steps. The default is 5,000 for melmask, and otherwise 1,500, or 200,000 for --size paper."
+            metavar="N",
+            min=1,
+            help="Training steps. The default is 5,000 for melmask, else 1,500, or 200,000 for --size paper.",
         ),
     ] = None,
     seed: Seed = 0,
@@ -128,9 +130,11 @@ def separator(
 ) -> Summary | None:
     """Train a separator on fresh mixtures of the training split."""
     arguments = {name: value for name, value in locals().items() if value is not None}
+    from solomix.engine.process import allow_more_kernels
     from solomix.io.folders import full_path
     from solomix.separation.train import train_separator
 
+    allow_more_kernels()
     card = train_separator(**arguments)
     if os.environ.get("RANK", "0") != "0":  # of torchrun's processes, one speaks
         return None

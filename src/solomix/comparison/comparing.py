@@ -24,6 +24,7 @@ from solomix.corpus.sources import Sources, as_sources
 from solomix.curation.curating import curate
 from solomix.engine.devices import best_device, using_device
 from solomix.engine.local import map_batches
+from solomix.engine.process import allow_more_kernels
 from solomix.errors import SolomixError, needs_extra
 from solomix.evaluation.evaluating import evaluate
 from solomix.evaluation.scores import Scores
@@ -104,7 +105,9 @@ def compare(
 def _with_stored_model(arms: Sequence[Arm], out: Path) -> list[Arm]:
     """Arms that name no model get the one that such arms began with, even if the default has changed."""
     unnamed = [arm for arm in arms if "model" not in arm.options and arm.options.get("size") != "paper"]
-    stored = (stored_model(folder) for arm in unnamed for folder in (out / "models" / arm.name).glob("seed-*"))
+    stored = (
+        stored_model(folder) for arm in unnamed for folder in (out / "models" / arm.name).glob("seed-*")
+    )
     named = {"model": "resunet"} if "resunet" in stored else {}
     return [dataclasses.replace(arm, options=arm.options | named) if arm in unnamed else arm for arm in arms]
 
@@ -124,7 +127,11 @@ def _training_clips(arm: Arm) -> pl.DataFrame:
     option = arm.options.get
     with _blamed_on(arm):
         return trainable_clips(
-            arm.sources, option("background", ()), option("split"), bool(option("all_splits"))
+            arm.sources,
+            option("background", ()),
+            option("split"),
+            bool(option("all_splits")),
+            option("keep_multi", True),
         )
 
 
@@ -172,6 +179,7 @@ def _run_all(
 def _run_with_own_log(jobs: Sequence[Job], plan: ComparisonConfig, out: Path) -> None:
     """Several progress bars cannot share one screen."""
     (out / "logs").mkdir(exist_ok=True)
+    allow_more_kernels()
     for arm, seed in jobs:
         path = out / "logs" / f"{arm.name}-seed-{seed}.log"
         with path.open("a", buffering=1, encoding="utf-8") as file, redirect_stderr(file):

@@ -13,7 +13,15 @@ from solomix.errors import SolomixError
 from solomix.io.folders import full_path
 from solomix.io.locations import full_location, is_url
 from solomix.mixing.options import MixOptions
-from solomix.separation.config import MAX_SEED, MAX_STEPS, Name, NamedJudge, Size, default_model, separator_config
+from solomix.separation.config import (
+    MAX_SEED,
+    MAX_STEPS,
+    Name,
+    NamedJudge,
+    Size,
+    default_model,
+    separator_config,
+)
 from solomix.tables.config_file import Flag, Listed, Settings, Text, Whole, config_keys, setting
 
 # Steps and seeds are the same for every arm. The others would hide an arm's settings from this config.

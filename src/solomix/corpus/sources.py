@@ -69,18 +69,20 @@ def _listed(sources: Any) -> list[Any]:
     return [] if sources is None else [sources] if is_one else list(sources)
 
 
-def read_sources(sources: Sources, split: str | None = None, *, keep_absent: bool = False) -> pl.DataFrame:
+def read_sources(
+    sources: Sources, split: str | None = None, *, keep_absent: bool = False, keep_multi: bool = False
+) -> pl.DataFrame:
     """The clips of `sources`: source by source, each sorted by `clip_id`.
 
     `keep_absent` also gives the clips that a corpus lists but whose audio is not there, so that
-    metadata alone is enough to compare two corpora.
+    metadata alone is enough to compare two corpora. `keep_multi` also gives a run's multi-source clips.
     """
     if not (sources := _listed(sources)):
         raise SolomixError("No source was given. Name a folder of audio, a corpus, a manifest or a run.")
     listings.forget()
     tables: list[pl.DataFrame] = []
     for source in sources:
-        name, clips = _named_clips(source, keep_absent)
+        name, clips = _named_clips(source, keep_absent, keep_multi)
         clips = _locate_files(clips.sort("clip_id", maintain_order=True), name, keep_absent)
         tables.append(_with_distinct_ids(clips, tables) if tables else clips)
     try:
@@ -94,13 +96,13 @@ def read_sources(sources: Sources, split: str | None = None, *, keep_absent: boo
     return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 
 
-def _named_clips(source: Source, keep_absent: bool) -> tuple[str, pl.DataFrame]:
+def _named_clips(source: Source, keep_absent: bool, keep_multi: bool) -> tuple[str, pl.DataFrame]:
     if is_frame(source):
         return "the table", read_frame(source)
     if (source := as_source(source)) == "":
         raise SolomixError("A source is an empty string. For the current folder, write '.'.")
     try:
-        return str(path := locate(source)), _read_source(path, keep_absent)
+        return str(path := locate(source)), _read_source(path, keep_absent, keep_multi)
     except OSError as error:
         raise SolomixError(f"{error.filename} cannot be read: {error.strerror}. Check the path.") from None
 
@@ -130,12 +132,12 @@ def kind_of(path: Location) -> Kind:
     return "table"
 
 
-def _read_source(path: Location, keep_absent: bool) -> pl.DataFrame:
+def _read_source(path: Location, keep_absent: bool, keep_multi: bool) -> pl.DataFrame:
     match kind_of(path):
         case "audio":
             return read_folder(path, keep_absent)
         case "run":
-            return read_run(path if path.is_dir() else path.parent)
+            return read_run(path if path.is_dir() else path.parent, keep_multi)
         case "mixture set":
             return read_mixture_set(path if path.is_dir() else path.parent)
         case "shards":

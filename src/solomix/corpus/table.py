@@ -24,6 +24,8 @@ CLIP_SCHEMA = pl.Schema(
 
 # A segment's extra column: its clip's labels, joined by ";". It is not mixed with those sounds.
 MAY_BE = "may_be"
+# With `keep_multi`, a run's extra column: the chance of one source, scaled so that its threshold is at 0.5.
+P_SOLO = "p_solo"
 
 RUN_CLIPS_FILE = "clips.parquet"
 RUN_SEGMENTS_FILE = "segments.parquet"

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 _lock = threading.Lock()
+KERNEL_CACHES, FEW_KERNELS = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), "16"
+
 _blas_limit = ExitStack()
 _blas_users = 0
 
@@ -17,8 +19,15 @@ def tune_own_process() -> None:
     # Freeing one block of under 32 MB makes it keep them: see M_MMAP_THRESHOLD in mallopt(3).
     bytes(30_000_000)
     # oneDNN keeps a plan for each clip length that it meets, and with its usual 1,024 the heap keeps growing.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "16")
+    for cache in KERNEL_CACHES:
+        os.environ.setdefault(cache, FEW_KERNELS)
+
+
+def allow_more_kernels() -> None:
+    """A training step has about fifty shapes of product, and would compile each of them again every time."""
+    for cache in KERNEL_CACHES:
+        if os.environ.get(cache) == FEW_KERNELS:
+            os.environ[cache] = "128"
 
 
 @contextmanager

@@ -72,7 +72,12 @@ def _own_fingerprint(stem: Stem) -> list[str]:
 def _paths_by_clip(mixtures: MixtureSet) -> dict[str, str]:
     settings = mixtures.settings
     try:
-        clips = read_clips(settings["sources"], settings.get("background") or [], settings.get("split"))
+        clips = read_clips(
+            settings["sources"],
+            settings.get("background") or [],
+            settings.get("split"),
+            settings.get("keep_multi", False),
+        )
     except SolomixError:  # the sources have moved
         return {}
     used = clips.filter(pl.col("clip_id").is_in(mixtures.table["clip_ids"].explode().implode()))

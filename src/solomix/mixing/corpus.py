@@ -64,7 +64,7 @@ def load_corpus(
     name = ", ".join(map(str, sources))
     # Faults that need no audio are found before any is decoded.
     acoustics = acoustics_of(scene)
-    clips = read_clips(sources, background, split) if clips is None else clips
+    clips = read_clips(sources, background, split, scene.keep_multi) if clips is None else clips
     for key, group in zip(scene.named_groups(), scene.events, strict=False):
         clips = _joined(clips, group.source, split, key) if group.source else clips
     clips = without_ready_mixtures(clips, name)
@@ -92,9 +92,11 @@ def load_corpus(
     return Corpus(sources, background, bank, pool, acoustics, judge_name, clips["path"].to_list(), clips)
 
 
-def read_clips(sources: Sources, background: Sources | None, split: str | None) -> pl.DataFrame:
+def read_clips(
+    sources: Sources, background: Sources | None, split: str | None, keep_multi: bool = False
+) -> pl.DataFrame:
     """The clips of both, told apart by `is_background`."""
-    clips = read_sources(sources, split).with_columns(is_background=False)
+    clips = read_sources(sources, split, keep_multi=keep_multi).with_columns(is_background=False)
     return _joined(clips, background, split, BACKGROUND) if (background := as_sources(background)) else clips
 
 

@@ -7,7 +7,7 @@ from solomix.corpus.bank import Bank
 from solomix.errors import SolomixError
 from solomix.messages import log
 from solomix.mixing.placement import Place, place
-from solomix.mixing.pool import Member, Pool, Rng, Role, Turns, mixture_rng
+from solomix.mixing.pool import Member, Pool, Rng, Role, mixture_rng
 from solomix.mixing.recipe import BACKGROUND, Recipe, Stem
 from solomix.mixing.scenes.spec import Scene
 from solomix.mixing.staging import Stage
@@ -22,8 +22,8 @@ class DefaultSampler:
         self.bank, self.pool, self.scene, self.stage, self.source_name = bank, pool, scene, stage, source_name
         self.num_samples = scene.num_samples
         self.window, self.spare_samples = divmod(self.num_samples, bank.block_samples)
-        self.bases = Turns(pool.rows["base"], scene.seed)
-        self.epoch_length = len(self.bases.rows)
+        self.bases = pool.turns(pool.rows["base"], scene.seed)
+        self.epoch_length = len(pool.rows["base"])
         self.max_stems = scene.num_sources[1] + bool(pool.rows["background"])
         self._check_pairs()
 
@@ -44,7 +44,7 @@ class DefaultSampler:
         backgrounds = [self._background(member, rng) for member in members[count:]]
         room_seed, judged = rng(), members
         if scene.strategy == "shuffled":
-            judged = self._members(int(rng() * self.epoch_length), count, False, rng) or members
+            judged = self._members(int(rng() * len(self.bases.rows)), count, False, rng) or members
         stems = [self._stem(members[0], base, 0.0, None)]
         for number in range(1, count):
             level = pool.level(judged[0][1], judged[number][1], scene.gamma_db, rng)
@@ -53,8 +53,8 @@ class DefaultSampler:
 
     def _members(self, position: int, count: int, has_absent_query: bool, rng: Rng) -> list[Member] | None:
         """A base that nothing goes with gives way to the next."""
-        for step in range(self.epoch_length):
-            base = self.bases.rows[(position + step) % self.epoch_length]
+        for step in range(len(self.bases.rows)):
+            base = self.bases.rows[(position + step) % len(self.bases.rows)]
             if members := self._members_for(base, count, has_absent_query, rng):
                 return members
         return None

@@ -44,6 +44,9 @@ class MixOptions(Settings):
     absent_share: Number = setting(0.0, "The share of mixtures whose query names an absent sound.", 0, 1)
     allow_same_label: Flag = setting(False, "Whether two sounds of a mixture may share a label.")
     same_setting: Flag = setting(False, "Whether to mix only sounds that occur in one kind of place.")
+    keep_multi: Flag = setting(
+        False, "Whether a run's multi-source clips are mixed in too. They are seldom the base."
+    )
     physical: Flag = setting(False, "Whether to render distance with air and a simulated room.")
     impulse_responses: Located | None = setting(None, "A file or folder of measured rooms to use instead.")
 

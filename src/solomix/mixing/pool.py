@@ -13,8 +13,10 @@ import polars as pl
 
 from solomix.corpus.alike import lineages, too_alike
 from solomix.judges.judge import Answers
+from solomix.mixing.target_weights import target_weights
 
 QUICK_DRAWS = 24
+TURNS_PER_WEIGHT = 10
 NO_DESCRIPTION = -1
 
 # Names a list of clips to draw from: "event", "base", "background", or one that a scene adds.
@@ -65,7 +67,14 @@ class Pool:
             "base": bases,
             "background": np.flatnonzero(is_background).tolist(),
         }
+        self.target_weights = target_weights(clips)
         self._kinds: dict[Role, dict[int, list[list[int]]]] = {}
+
+    def turns(self, rows: Sequence[int], seed: int) -> "Turns":
+        """The order in which `rows` are the base. With target weights, a row has several turns in a lap."""
+        if weights := self.target_weights:
+            rows = [row for row in rows for _ in range(max(1, round(TURNS_PER_WEIGHT * weights[row])))]
+        return Turns(rows, seed)
 
     def member(self, row: int, rng: Rng) -> Member:
         choices = self.described[row]

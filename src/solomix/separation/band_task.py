@@ -23,13 +23,17 @@ TINY = 1e-12
 
 
 class BandTask(SeparatorTask):
-    def __init__(self, network: MelMask, data: SeparatorData, config: SeparatorConfig, processes: int) -> None:
+    def __init__(
+        self, network: MelMask, data: SeparatorData, config: SeparatorConfig, processes: int
+    ) -> None:
         super().__init__(network, data, config, processes)
         self.bands = bands = network.bands
         pitches = (1 + config.speed_change) ** torch.linspace(-1, 1, PITCHES)
         filters = torch.stack([bands.triangles(pitch).T for pitch in pitches.tolist()])
         # Each row comes twice: for the square of a bin's real part, and for that of its imaginary part.
-        self.filters = filters.repeat_interleave(2, 1).to(torch.bfloat16 if self.is_bfloat16 else torch.float32)
+        self.filters = filters.repeat_interleave(2, 1).to(
+            torch.bfloat16 if self.is_bfloat16 else torch.float32
+        )
         waves = torch.arange(1, EQUALISER_WAVES + 1)[:, None]
         shapes = (waves * torch.linspace(0, math.pi, len(bands.spread))).cos() / waves.sqrt()
         self.equalisers = shapes * EQUALISER_DB * math.log(10) / 10
@@ -53,7 +57,9 @@ class BandTask(SeparatorTask):
     def _powers(self, stems: Tensor) -> Tensor:
         """(batch, stems, frames, bands), each stem at a random pitch and tone, with its energy kept."""
         stft, audio = self.bands.stft, stems.flatten(0, 1)
-        audio = nn.functional.pad(audio, (0, stft.size - audio.shape[1])) if audio.shape[1] < stft.size else audio
+        audio = (
+            nn.functional.pad(audio, (0, stft.size - audio.shape[1])) if audio.shape[1] < stft.size else audio
+        )
         spectra = torch.fft.rfft(audio.unfold(1, stft.size, stft.hop) * stft.window)
         self.filters = self.filters.to(stems.device)
         squares = torch.view_as_real(spectra).flatten(2).to(self.filters.dtype).square_()

@@ -13,6 +13,7 @@ from solomix.errors import SolomixError
 from solomix.messages import counted
 from solomix.mixing.corpus import read_clips
 from solomix.mixing.pool import descriptions_of
+from solomix.mixing.target_weights import target_weights
 from solomix.separation.config import SeparatorConfig
 from solomix.training.sources import training_part
 
@@ -23,10 +24,14 @@ SPLIT_TRIES = 20
 
 
 def trainable_clips(
-    sources: Sequence[str | Path], background: Sequence[str | Path], split: str | None, all_splits: bool
+    sources: Sequence[str | Path],
+    background: Sequence[str | Path],
+    split: str | None,
+    all_splits: bool,
+    keep_multi: bool,
 ) -> pl.DataFrame:
     """All that a model may train or validate on, backgrounds included."""
-    clips = read_clips(sources, background, split)
+    clips = read_clips(sources, background, split, keep_multi)
     return clips if all_splits else training_part(clips, ", ".join(map(str, sources)))
 
 
@@ -38,7 +43,7 @@ def separator_clips(
 ) -> pl.DataFrame:
     """The clips to learn from, with `is_validation`. That does not depend on the seed, so runs compare."""
     named = ", ".join(map(str, sources))
-    clips = trainable_clips(sources, background, split, config.all_splits)
+    clips = trainable_clips(sources, background, split, config.all_splits, config.keep_multi)
     if background and not clips["is_background"].any():
         raise SolomixError("The background holds only held-out splits. Give its training split.")
     is_event = ~pl.col("is_background")
@@ -69,4 +74,5 @@ def clips_digest(clips: pl.DataFrame) -> str:
     """Changes with the clips, their descriptions or their files' sizes, but not when the corpus moves."""
     sizes = list(map(size_in, file_fingerprints(clips["path"])))
     rows = clips.select("clip_id", "start_s", "end_s", "label", "captions", "is_validation").rows()
-    return hashlib.sha256(repr((rows, sizes)).encode()).hexdigest()[:16]
+    weights = [each] if (each := target_weights(clips)) else []
+    return hashlib.sha256(repr((rows, sizes, *weights)).encode()).hexdigest()[:16]

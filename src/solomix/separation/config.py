@@ -80,7 +80,9 @@ class Network(Settings):
     width: Whole | None = setting(None, "The channels between the blocks of `melmask` or `tdcn`.", 1, 4_096)
     hidden: Whole | None = setting(None, "The channels inside a block of `melmask` or `tdcn`.", 1, 4_096)
     repeats: Whole | None = setting(None, "How many stacks of blocks `tdcn` has.", 1, 16)
-    dilations: Whole | None = setting(None, "The blocks in each stack of `tdcn`, or those of `melmask` before the query.", 1, 16)
+    dilations: Whole | None = setting(
+        None, "The blocks in each stack of `tdcn`, or those of `melmask` before the query.", 1, 16
+    )
     query_blocks: Whole | None = setting(None, "The blocks of `melmask` that see the query.", 1, 16)
 
     @property
@@ -110,7 +112,12 @@ class SeparatorConfig(MixOptions):
     )
     average_decay: Number = setting(0.99, "The decay of the weights' moving average. 0 is off.", 0, 0.99999)
     max_gradient_norm: Number = setting(2.0, "Gradients are clipped to this norm. 0 is off.", 0, math.inf)
-    speed_change: Number = setting(0.0, "Each batch is sped up or slowed by up to this share. `melmask` shifts each sound's pitch instead.", 0, 1)
+    speed_change: Number = setting(
+        0.0,
+        "The most that a batch's speed changes, as a share. `melmask` shifts each sound's pitch.",
+        0,
+        1,
+    )
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto", "`auto` is bfloat16 on a GPU that supports it, and for `melmask` on a CPU with AVX-512 BF16."
     )
@@ -120,6 +127,7 @@ class SeparatorConfig(MixOptions):
         "minilm", "What reads a queried model's text: `minilm`, `clap`, or a CLAP model's hub id or folder."
     )
     all_splits: Flag = setting(False, "Whether to train on held-out splits too, as the paper does.")
+    keep_multi: Flag = setting(True, "As for the mixer, but on by default.")
     judge: NamedJudge = setting("default", "The judge of distances.")
     background: Paths = setting([], "Clips to use as backgrounds.")
     split: Name | None = setting(None, "The one split to train on.")
@@ -140,7 +148,8 @@ class SeparatorConfig(MixOptions):
         """As a model's card and checkpoint record it, without the settings that may be paths or objects."""
         apart = {*MixOptions.model_fields, "text_encoder", "judge", "background", "split", "workers"}
         own = self.model_dump(exclude=apart)
-        return own | {"seed": self.seed, "mixing": self.mix_options, "network": self.network.given}
+        mixing = {name: value for name, value in self.mix_options.items() if name != "keep_multi"}
+        return own | {"seed": self.seed, "mixing": mixing, "network": self.network.given}
 
 
 def check_outputs(count: int, loss: str) -> None:

@@ -34,7 +34,7 @@ class StemBatch(NamedTuple):
     stems: Tensor  # (mixtures, stems, samples), filled up with silence
     queries: Tensor  # (mixtures, queries, width)
     is_present: Tensor  # (mixtures, queries): 0 where the right answer is silence
-    weights: Tensor  # (mixtures, queries): 0 where there is no query
+    weights: Tensor  # (mixtures, queries): how much each counts, and 0 where there is no query
 
 
 class SeparatorData:
@@ -82,6 +82,7 @@ class SeparatorData:
         queries = np.zeros((*shape, len(next(iter(embeddings.values())))), np.float32)
         is_present, weights = np.ones(shape, np.float32), np.zeros(shape, np.float32)
         unused_sum = np.empty(stems.shape[2], np.float32)
+        target_weights = mixer.corpus.pool.target_weights
         for row, recipe in enumerate(map(mixer.recipe, indexes)):
             render(recipe, mixer.bank, (unused_sum, stems[row, : len(recipe.stems)]))
             texts = [stem.caption for stem in recipe.stems if stem.distance != BACKGROUND]
@@ -89,6 +90,8 @@ class SeparatorData:
             for number, text in enumerate(texts):
                 if text and (number == 0 or texts.count(text) == 1):
                     queries[row, number], weights[row, number] = embeddings[text], 1
+                    if target_weights:
+                        weights[row, number] = target_weights[mixer.bank.rows[recipe.stems[number].clip_id]]
         return StemBatch(*map(torch.from_numpy, (stems, queries, is_present, weights)))
 
 

@@ -50,32 +50,36 @@ def train_separator(
     sources: Sequence[str | Path], out: Path, model: UserModule, size: str, seed: int, keys: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns the card. Of several processes, only the first writes."""
-    own_network, fingerprints = None, {}
+    own_network, added = None, dict[str, Any]()
     if model in MODELS:
         config = separator_config(model, size, seed, keys)
     else:
         own_network, config = _users_network(model, size, seed, keys)
-        fingerprints["module_fingerprint"] = code_fingerprint(own_network, _factory_of(model))
+        added["module_fingerprint"] = code_fingerprint(own_network, _factory_of(model))
     encoder = load_text_encoder(config.text_encoder) if config.text_encoder else None
     background, judge = as_sources(config.background), load_judge(config.judge)
+    stored = stored_settings(out)
+    if stored and "keep_multi" not in stored:  # release 0.1.0 always left multi-source clips out
+        config = config.model_copy(update={"keep_multi": False})
+    else:
+        added["keep_multi"] = config.keep_multi
     clips = separator_clips(sources, background, config.split, config)
     uses_judge = config.strategy != "random"
     if uses_judge and judge.fingerprint:
-        fingerprints["judge_fingerprint"] = judge.fingerprint
+        added["judge_fingerprint"] = judge.fingerprint
     names = {
         "model": model if own_network is None else files.OWN,
         "size": size,
         "text_encoder": _encoder_name(config.text_encoder),
         "judge": judge.name if uses_judge else None,
     }
-    stored = stored_settings(out)
     settings: dict[str, Any] = {
         "config": names | config.for_card(),
         "module": None if own_network is None else name_of(model),
         "clips": clips_digest(clips),
     }
-    # Release 0.1.0 recorded no fingerprints, so its trainings cannot be checked against them.
-    settings |= {name: value for name, value in fingerprints.items() if not stored or name in stored}
+    # Release 0.1.0 recorded none of these, so its trainings cannot be checked against them.
+    settings |= {name: value for name, value in added.items() if not stored or name in stored}
     if own_network is not None:
         _check_same_network(out, own_network, settings, stored)
     if (out / CARD_FILE).exists():

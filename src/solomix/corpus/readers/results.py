@@ -7,7 +7,7 @@ from solomix.corpus.readers.records import joined
 from solomix.corpus.readers.rows import FINGERPRINT, RUN_COLUMNS, as_clip_table, as_prefix, stretch_id
 from solomix.corpus.replaced import without_replaced
 from solomix.corpus.reviewed import REVIEW_COLUMNS, read_tables
-from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE
+from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE, P_SOLO
 from solomix.errors import SolomixError
 from solomix.io.locations import Location
 
@@ -16,14 +16,23 @@ INHERITED = ("split", "recording", "licence", "credit", "corpus")
 STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences", "credit": "credits"}
 
 
-def read_run(run: Location) -> pl.DataFrame:
-    """A run stands for its solo clips and segments, but for those that its flags or a person dropped."""
+def read_run(run: Location, keep_multi: bool = False) -> pl.DataFrame:
+    """A run stands for its solo clips and segments, but for those that its flags or a person dropped.
+
+    `keep_multi` adds the clips that only the detector called multi, and the column `P_SOLO`.
+    """
     clips, segments, settings, _ = read_tables(run)
     clips, segments = without_replaced(run, *in_use(clips, segments, settings))
     columns = ("clip_id", "path", "start_s", "end_s", "^label$", f"^{MODEL_LABELLED}$")
     segments = with_provenance(segments.select(columns), clips).drop(FINGERPRINT, strict=False)
     segments = segments.with_columns(clip_id=stretch_id(pl.col("clip_id")))
-    singles = clips.filter(pl.col("verdict") == "single").drop(*RUN_COLUMNS, FINGERPRINT, strict=False)
+    is_kept = pl.col("verdict") == "single"
+    if keep_multi:
+        is_reviewed = pl.col("review").is_not_null() if settings.get("reviewed") else pl.lit(False)
+        is_kept |= (pl.col("verdict") == "multi") & ~is_reviewed
+        chance = pl.when(is_reviewed).then(1.0).otherwise(_centred(pl.col("p_single"), settings["threshold"]))
+        clips, segments = clips.with_columns(chance.alias(P_SOLO)), segments.with_columns(**{P_SOLO: 1.0})
+    singles = clips.filter(is_kept).drop(*RUN_COLUMNS, FINGERPRINT, strict=False)
     singles = singles.drop(REVIEW_COLUMNS) if settings.get("reviewed") else singles
     if singles.is_empty() and segments.is_empty():
         raise SolomixError(
@@ -31,6 +40,13 @@ def read_run(run: Location) -> pl.DataFrame:
             "--drop none."
         )
     return as_clip_table(pl.concat([singles, segments], how="diagonal_relaxed"), run)
+
+
+def _centred(chance: pl.Expr, threshold: float) -> pl.Expr:
+    """Divide the odds by those of the threshold."""
+    chance = chance.cast(pl.Float64)
+    in_favour, against = chance * (1 - threshold), (1 - chance) * threshold
+    return (in_favour / (in_favour + against)).fill_nan(1.0)
 
 
 def with_provenance(segments: pl.DataFrame, clips: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from solomix.audio.effects import Fade, Loop
 from solomix.corpus.bank import Bank
 from solomix.errors import SolomixError
 from solomix.messages import counted
-from solomix.mixing.pool import Member, Pool, Rng, Role, Turns, mixture_rng
+from solomix.mixing.pool import Member, Pool, Rng, Role, mixture_rng
 from solomix.mixing.recipe import BACKGROUND, Recipe, Stem
 from solomix.mixing.scenes.distributions import Distribution, parsed
 from solomix.mixing.scenes.effects import EffectChain
@@ -43,8 +43,8 @@ class SceneSampler:
         self.background_db = (scene.background and scene.background.level_db) or parsed(scene.background_db)
         self.first = (*cues.values(), *self.backgrounds)[0]
         rows, askable = pool.rows[self.first.key], set(pool.rows["base"])
-        self.bases = Turns([row for row in rows if row in askable] or rows, scene.seed)
-        self.epoch_length = len(self.bases.rows)
+        self.bases = pool.turns([row for row in rows if row in askable] or rows, scene.seed)
+        self.epoch_length = len(set(self.bases.rows))
         self.max_stems = scene.most_events + len(self.backgrounds)
         # The fullest mixtures are the hardest, so a scene that cannot be met fails here and not in training.
         fullest = [cue for cue, group in self.groups for _ in range(int(group.count.high))]
@@ -67,7 +67,7 @@ class SceneSampler:
     def _met(self, events: list[Cue], has_absent_query: bool, turn: int, rng: Rng) -> Recipe:
         for attempt in range(ATTEMPTS):
             # A base that nothing goes with gives way to the next.
-            base = self.bases.rows[(turn + attempt // (PACKED_FROM_ATTEMPT + 5)) % self.epoch_length]
+            base = self.bases.rows[(turn + attempt // (PACKED_FROM_ATTEMPT + 5)) % len(self.bases.rows)]
             try:
                 return self._recipe(events, has_absent_query, base, attempt, rng)
             except Unmet as unmet:
@@ -180,7 +180,7 @@ class SceneSampler:
             else:
                 base, other = members[0], member
                 if self.scene.strategy == "shuffled":
-                    stranger = self.pool.member(self.bases.rows[int(rng() * self.epoch_length)], rng)
+                    stranger = self.pool.member(self.bases.rows[int(rng() * len(self.bases.rows))], rng)
                     if partner := self.pool.draw("event", [stranger], rng, True):
                         base, other = stranger, partner
                 level_db, answer = self.pool.level(base[1], other[1], self.scene.gamma_db, rng)
