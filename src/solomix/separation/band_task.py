@@ -57,9 +57,8 @@ class BandTask(SeparatorTask):
     def _powers(self, stems: Tensor) -> Tensor:
         """(batch, stems, frames, bands), each stem at a random pitch and tone, with its energy kept."""
         stft, audio = self.bands.stft, stems.flatten(0, 1)
-        audio = (
-            nn.functional.pad(audio, (0, stft.size - audio.shape[1])) if audio.shape[1] < stft.size else audio
-        )
+        if audio.shape[1] < stft.size:
+            audio = nn.functional.pad(audio, (0, stft.size - audio.shape[1]))
         spectra = torch.fft.rfft(audio.unfold(1, stft.size, stft.hop) * stft.window)
         self.filters = self.filters.to(stems.device)
         squares = torch.view_as_real(spectra).flatten(2).to(self.filters.dtype).square_()

@@ -39,7 +39,7 @@ PAPER = {
 }
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
     ("melmask", "small"): {"loss": "snr", "seconds": 2.0, "speed_change": 0.25, "batch_size": 16}
-    | {"learning_rate": 3e-3, "steps": 5_000, "validate_every": 1_000},
+    | {"steps": 5_000, "validate_every": 1_000},
     ("resunet", "small"): {"loss": "snr", "seconds": 2.0, "speed_change": 0.25},
     ("tdcn", "small"): {"loss": "mixit", "seconds": 2.0, "batch_size": 16},
     ("resunet", "paper"): PAPER
