@@ -8,6 +8,7 @@ from solomix.models.separator.stft import Stft
 from solomix.separation.config import Network
 
 SIZES = {
+    "melmask": {"width": 4, "hidden": 4, "query_width": 4},
     "resunet": {"widths": [2, 2, 2], "query_width": 4},
     "tdcn": {"width": 4, "hidden": 4, "repeats": 1, "dilations": 2},
 }
@@ -27,7 +28,7 @@ def test_every_network_takes_any_length(model, size, is_training):
     torch.manual_seed(0)
     network = NETWORKS[model, size](**SIZES[model]).train(is_training)
     for num_samples in LENGTHS:
-        outputs = network(torch.randn(1, num_samples), *[torch.randn(1, 4)] * (model == "resunet"))
+        outputs = network(torch.randn(1, num_samples), *[torch.randn(1, 4)] * (model != "tdcn"))
         assert outputs.shape[-1] == num_samples and outputs.isfinite().all()
 
 

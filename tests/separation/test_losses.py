@@ -5,7 +5,7 @@ import pytest
 import torch
 from torchmetrics.functional.audio import scale_invariant_signal_distortion_ratio
 
-from solomix.separation.losses import assignment, mixit_loss, si_sdr_db, snr_loss, sparsity_loss
+from solomix.separation.losses import assignment, mask_loss, mixit_loss, si_sdr_db, snr_loss, sparsity_loss
 
 
 def brute_force(references, outputs):
@@ -71,3 +71,16 @@ def test_si_sdr_agrees_with_torchmetrics_and_silence_scores_worst():
     expected = scale_invariant_signal_distortion_ratio(estimates, references)
     np.testing.assert_allclose(si_sdr_db(references, estimates), expected, atol=0.01)
     np.testing.assert_allclose(si_sdr_db(references, 0 * estimates), -60, atol=0.01)
+
+
+def test_the_loss_on_powers_is_the_loss_on_the_samples_when_the_sounds_are_uncorrelated():
+    torch.manual_seed(0)
+    masks, target, other = torch.rand(3, 4, 5, 6)
+    target[0] = 0
+    # Each cell has two samples, one for each sound, so the sounds are exactly uncorrelated there.
+    reference, mixture = (torch.stack([target, each], 3).sqrt() for each in (0 * other, other))
+    reference, mixture, output = (
+        each.flatten(1) for each in (reference, mixture, masks[..., None] * mixture)
+    )
+    expected = (snr_loss(reference, output, mixture) - si_sdr_db(reference, output, 30)) / 2
+    np.testing.assert_allclose(mask_loss(masks, target, target + other), expected, atol=1e-4)

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from solomix.errors import SolomixError
 from solomix.models.separator import audiosep, load_separator
+from solomix.models.separator.melmask import MelMask
 from solomix.models.separator.resunet import ResUNet30, SmallResUNet
 from solomix.models.separator.tdcn import Block, SmallTdcn, Tdcn
 
@@ -63,6 +64,20 @@ def test_the_small_resunet_scales_with_its_input_and_an_open_mask_passes_everyth
     np.testing.assert_allclose(network(mixture / 1000, query) * 1000, network(mixture, query), atol=1e-3)
     network.prior.bias += 1000
     np.testing.assert_allclose(network(mixture, query), mixture, atol=1e-4)
+
+
+@torch.no_grad()
+def test_melmask_answers_several_queries_at_once_as_it_does_each_alone():
+    torch.manual_seed(0)
+    network, mixtures, queries = MelMask().eval(), torch.randn(2, 4_607), torch.randn(2, 3, 384) / 20
+    for weight in network.last.weight, network.queried[0].film.weight:
+        torch.nn.init.normal_(weight, std=0.1)
+    spectra, levels = network.bands(mixtures / 1000)
+    together = network.bands.masked(spectra[:, None], network.masks(levels, queries), 4_607) * 1000
+    for row, number in ((0, 2), (1, 0)):
+        alone = network(mixtures[row, None], queries[row, None, number])[0]
+        np.testing.assert_allclose(together[row, number], alone, atol=1e-3)
+    assert not torch.allclose(together[0, 0], together[0, 1], atol=0.1)
 
 
 class Released:

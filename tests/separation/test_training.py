@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shutil
@@ -19,10 +20,12 @@ import solomix
 from solomix.cli.main import app
 from solomix.errors import SolomixError
 from solomix.models.separator import load_separator
+from solomix.separation.band_task import BandTask
 from solomix.separation.task import SeparatorSchedule, SeparatorTask
 
 QUICK = {"seconds": 0.25, "batch_size": 6, "validation_mixtures": 12, "strategy": "random", "workers": 1}
 TINY = {
+    ("melmask", "small"): {"bands": 16, "width": 16, "hidden": 16, "dilations": 1, "film_width": 16},
     ("resunet", "small"): {"widths": [4, 8], "bands": 16, "film_width": 16},
     ("resunet", "paper"): {"widths": [2, 2, 2]},
     ("tdcn", "small"): {"bands": 16, "width": 16, "hidden": 16, "repeats": 2, "dilations": 1},
@@ -56,13 +59,40 @@ def trained(train, tmp_path_factory):
     return out
 
 
-def test_a_queried_model_learns_to_follow_its_query(trained, word_encoder):
+@pytest.mark.parametrize("model", ["resunet", "melmask"])
+def test_a_queried_model_learns_to_follow_its_query(train, trained, tmp_path, word_encoder, model):
+    if model == "melmask":
+        train(trained := tmp_path, model, steps=60, learning_rate=0.03, precision="float32")
     separator = load_separator(trained, text_encoder=word_encoder())
     sources = {"dog": tone(205, 1, peak=0.2), "bird": tone(3100, 1, peak=0.2)}
     for query, source in sources.items():
         error = separator(sum(sources.values()), RATE, query)[0] - source
         assert np.square(error).sum() < np.square(source).sum() / 10
     assert separator.card["validation"]["si_sdr_i"] > 10
+
+
+def test_a_folder_keeps_the_model_that_was_the_default_when_it_began(train, tmp_path):
+    sizes = {"steps": 1, "network": {"bands": 16}}
+    assert train(tmp_path / "new", None, **sizes)["config"]["model"] == "melmask"
+    assert train(tmp_path / "old", "resunet", **sizes) == train(tmp_path / "old", None, **sizes)
+    assert (
+        train(tmp_path / "widths", None, steps=1, network={"widths": [2, 2]})["config"]["model"] == "resunet"
+    )
+
+
+def test_every_named_stem_is_asked_for(train, tmp_path, monkeypatch, word_encoder):
+    seen, batch = [], BandTask.batch
+    monkeypatch.setattr(BandTask, "batch", lambda task, at: seen.append(task) or batch(task, at))
+    train(tmp_path, "melmask", steps=1, num_sources=(1, 2), absent_share=0.5)
+    made, mixer = seen[0].data.stem_batch(range(20)), seen[0].data.training
+    for index, (stems, queries, is_present, weights) in enumerate(zip(*made, strict=True)):
+        mixture = mixer[index]
+        count = len(mixture.stems)
+        np.testing.assert_array_equal(stems, np.pad(mixture.stems, ((0, 2 - count), (0, 0))))
+        np.testing.assert_array_equal(
+            queries[:count], word_encoder().encode([mixture.query, *mixture.captions[1:]])
+        )
+        assert weights.tolist() == [1, count - 1] and is_present[0] == mixture.target.any()
 
 
 def test_mixit_learns(train, tmp_path):
@@ -81,6 +111,7 @@ def test_tensorboard_gets_scores_and_audio(trained):
 @pytest.mark.parametrize(
     ("model", "size", "settings"),
     [
+        ("melmask", "small", {"absent_share": 0.3, "num_sources": (1, 2), "precision": "bfloat16"}),
         ("resunet", "small", {"absent_share": 0.3, "precision": "bfloat16"}),
         ("resunet", "small", {"speed_change": 0.25}),
         ("resunet", "paper", {}),
@@ -92,10 +123,11 @@ def test_a_stopped_run_resumes_exactly(
     train, tmp_path, monkeypatch, caplog, request, word_encoder, model, size, settings
 ):
     settings |= {"steps": 5, "validate_every": 2, "batch_size": 2, "validation_mixtures": 2}
-    whole, loss = train(tmp_path / "whole", model, size, **settings), SeparatorTask.loss
+    kind, steps = BandTask if model == "melmask" else SeparatorTask, itertools.count()
+    whole, loss = train(tmp_path / "whole", model, size, **settings), kind.loss
 
     def interrupted(task, network, batch):
-        if batch.step == 2:
+        if next(steps) == 2:
             signal.raise_signal(signal.SIGINT)
         return loss(task, network, batch)
 
@@ -103,7 +135,7 @@ def test_a_stopped_run_resumes_exactly(
     request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(SeparatorTask, "loss", interrupted)
+        patch.setattr(kind, "loss", interrupted)
         train(tmp_path / "resumed", model, size, **settings)
     with pytest.raises(SolomixError, match="no finished separator"):
         load_separator(tmp_path / "resumed")
@@ -222,6 +254,7 @@ def test_a_model_refuses_another_text_encoder_a_newer_version_and_damage(trained
         ({"model": "nowhere:make"}, "cannot be imported"),
         ({"model": torch.nn.Identity()}, "no weights"),
         ({"model": torch.nn.PReLU()}, "two outputs or more"),
+        ({"model": "melmask", "size": "paper"}, "melmask has no size 'paper'"),
         ({"size": "big"}, "size must be one of"),
         ({"steps": 0}, "steps must be a whole number"),
         ({"config": {"model": "os:getcwd"}}, "no setting 'model'"),
