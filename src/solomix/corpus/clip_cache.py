@@ -112,7 +112,7 @@ def _measured(measure: Callable[..., Any], batch: Sequence[ClipFile]) -> list[Ro
 
 
 def digest_of(files: pl.DataFrame) -> str:
-    return f"{files['fingerprint'].unique().hash().bitwise_xor() or 0:016x}"
+    return format(files["fingerprint"].unique().hash().bitwise_xor() or 0, "016x")
 
 
 def report_left_out(found: pl.DataFrame, folder: Path) -> None:

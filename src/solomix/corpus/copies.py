@@ -112,8 +112,8 @@ def _band_candidates(signatures: pl.Series, counts: np.ndarray, band: int) -> pl
         {"row": rows[one], "other_row": rows[other], "tick": ticks[one], "other_tick": ticks[other]}
     )
     hits = hits.with_columns(distance=np.bitwise_count(bits[one] ^ bits[other]))
-    hits = hits.filter(pl.col("row") != pl.col("other_row")).group_by("row", "other_row")
-    return hits.agg(pl.all().get(pl.col("distance").arg_min()), votes=pl.len().cast(pl.Int32))
+    pairs = hits.filter(pl.col("row") != pl.col("other_row")).group_by("row", "other_row")
+    return pairs.agg(pl.all().get(pl.col("distance").arg_min()), votes=pl.len().cast(pl.Int32))
 
 
 def _sorted_band(signatures: pl.Series, counts: np.ndarray, band: int) -> list[np.ndarray]:

@@ -171,8 +171,8 @@ def _local_fingerprints(paths: list[str]) -> dict[str, str]:
     if new := [path for path in new if path in settled and found[path] != MISSING]:
         with _remembered() as sql:
             if sql:
-                rows = [(os.fsencode(path), states[path], found[path]) for path in new]
-                sql.executemany("REPLACE INTO files VALUES (?, ?, ?)", rows)
+                learnt = [(os.fsencode(path), states[path], found[path]) for path in new]
+                sql.executemany("REPLACE INTO files VALUES (?, ?, ?)", learnt)
     return found
 
 
