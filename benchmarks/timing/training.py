@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.timing.case import OUT, Baseline, Call, Case, Feature, api
 from benchmarks.timing.plain import RATE_HZ, files_by_class, new_folder, read, wav_files
 
-BATCH_SIZE, SECONDS = 24, 2  # the small ResUNet's own
+BATCH_SIZE, SECONDS = 16, 2  # the default separator's own
 DETECTOR_PAIRS = 16
 SEPARATOR_IMPORTS = ["solomix.separation.fit"]
 
@@ -47,7 +47,7 @@ def plain_separator(clock, corpus, steps):
     import torch._dynamo  # which the first optimiser would import
 
     from solomix.models.pretrained.text_encoders import MiniLmEncoder
-    from solomix.models.separator.resunet import SmallResUNet
+    from solomix.models.separator.melmask import MelMask
 
     def loss():
         labels, stems = plain_pairs(classes, BATCH_SIZE, SECONDS * RATE_HZ)
@@ -56,14 +56,14 @@ def plain_separator(clock, corpus, steps):
         return (error.square().sum(1) + 1e-3 * base.square().sum(1) + 1e-8).log10().mean()
 
     with clock:
-        classes, network = files_by_class(corpus), SmallResUNet()
+        classes, network = files_by_class(corpus), MelMask()
         queries = dict(zip(classes, torch.from_numpy(MiniLmEncoder().encode([*classes])), strict=True))
         plain_loop(network, loss, steps)
 
 
 def train_separator(inputs, steps):
-    """The small ResUNet on batches of 24 mixtures of 2 s, with one batch of validation. The loop has the same
-    network and uses AdamW. solomix uses Muon, and also changes speed, averages weights, and writes
+    """`melmask` on batches of 16 mixtures of 2 s, with one batch of validation. The loop has the same
+    network, AdamW and a loss on samples. solomix uses Muon, asks for both sounds, augments them, and writes
     checkpoints and logs."""
     corpus, config = (
         inputs.clips(100),
@@ -132,10 +132,10 @@ def plain_separation(clock, model, corpus):
     from safetensors.torch import load_file
 
     from solomix.models.pretrained.text_encoders import MiniLmEncoder
-    from solomix.models.separator.resunet import SmallResUNet
+    from solomix.models.separator.melmask import MelMask
 
     with clock, torch.inference_mode():
-        network, query = SmallResUNet().eval(), torch.from_numpy(MiniLmEncoder().encode(["dog"]))
+        network, query = MelMask().eval(), torch.from_numpy(MiniLmEncoder().encode(["dog"]))
         network.load_state_dict(load_file(Path(model, "separator.safetensors")))
         for path in map(Path, wav_files(corpus)):
             audio, rate_hz = soundfile.read(path, dtype="float32")
@@ -146,7 +146,7 @@ def plain_separation(clock, model, corpus):
 
 
 def separate(inputs, count):
-    """The small ResUNet on 44.1 kHz files. The script resamples, runs the same network and resamples back, so
+    """`melmask` on 44.1 kHz files. The script resamples, runs the same network and resamples back, so
     it loses everything above 8 kHz. solomix keeps that band."""
     model, corpus = inputs.separator(), inputs.ten_second_clips(count)
     command = ["separate", model, corpus, "--query", "dog", "--out", OUT]
@@ -184,7 +184,7 @@ def compare(inputs, seeds):
 
 
 FEATURES = [
-    Feature("train-separator", train_separator, 2, 16),
+    Feature("train-separator", train_separator, 2, 300),
     Feature("train-detector", train_detector, 2, 14),
     Feature("separate", separate, 2, 20),
     Feature("compare", compare, 1, 2),

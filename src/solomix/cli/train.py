@@ -147,7 +147,7 @@ def _separator_text(card: dict[str, Any], out: Path) -> str:
     query = ["--query", card.get("example_query") or "TEXT"] if card["takes_query"] else []
     module = ["--module", card["module"]] if card["module"] else []
     use = command_line("separate", out, "AUDIO", "--out", "DIR", *query, *module)
-    gain_db, clips = card["validation"]["si_sdr_i"], card["validation_clips"]
+    gain_db, clips = card["validation"]["si_sdr_i"], card.get("validation_clips")
     if gain_db >= LEAST_USEFUL_GAIN_DB:
         lines = [f"SI-SDR improves by {gain_db:.1f} dB on the validation recordings.", f"Use it with: {use}"]
     else:
@@ -158,7 +158,7 @@ def _separator_text(card: dict[str, Any], out: Path) -> str:
             "in a new --out.",
             f"To hear it anyway: {use}",
         ]
-    if clips < FEW_VALIDATION_CLIPS:
+    if clips is not None and clips < FEW_VALIDATION_CLIPS:
         few = counted(clips, "clip")
         lines.insert(1, f"That is from only {few}, and may be far off. Check it with `solomix evaluate`.")
     return "\n".join(lines)
