@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from sounds import save, tone
 
-from solomix.corpus.alike import lineage, too_alike
+from solomix.corpus.alike import ancestry, too_alike
 from solomix.corpus.bank import open_bank
 from solomix.corpus.sources import read_sources
 from solomix.detector.training.sampler import SoloSampler
@@ -27,8 +27,8 @@ from solomix.detector.training.sampler import SoloSampler
     ],
 )
 def test_a_class_is_like_its_kinds_and_not_its_siblings(one, other, expected):
-    assert too_alike(lineage(*one), lineage(*other)) is expected
-    assert too_alike(lineage(*other), lineage(*one)) is expected
+    assert too_alike(ancestry(*one), ancestry(*other)) is expected
+    assert too_alike(ancestry(*other), ancestry(*one)) is expected
 
 
 def test_the_solo_sampler_mixes_every_pair_of_classes_but_the_alike(tmp_path):

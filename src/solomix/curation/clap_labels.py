@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from solomix.audio.decode import stream_audio
-from solomix.corpus.alike import lineage, too_alike
+from solomix.corpus.alike import ancestry, too_alike
 from solomix.corpus.fingerprints import stamped
 from solomix.corpus.fsd50k_classes import single_source_classes
 from solomix.corpus.readers.rows import stretch_id
@@ -83,7 +83,7 @@ def _matches(run: Path, sounds: pl.DataFrame, model: str, engine: Engine) -> pl.
     @cache
     def is_rival(label: str) -> np.ndarray:
         # Sounding more like "Bark" than like "Dog" is no reason to doubt "Dog".
-        return np.array([not too_alike(lineage(label), lineage(name)) for name in classes])
+        return np.array([not too_alike(ancestry(label), ancestry(name)) for name in classes])
 
     rows = []
     for clip_id, stored, own in found.iter_rows():

@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 import polars as pl
 
-from solomix.corpus.alike import lineages, too_alike
+from solomix.corpus.alike import ancestries, too_alike
 from solomix.judges.judge import Answers
 from solomix.mixing.target_weights import target_weights
 
@@ -54,7 +54,7 @@ class Pool:
         self.labels: list[str | None] = clips["label"].to_list()
         self.speakers = None if speakers is None else speakers.rank("dense").to_list()
         self.recordings = clips["recording"].rank("dense").to_list()
-        self.lineages, self.allow_same_label = lineages(clips), allow_same_label
+        self.ancestries, self.allow_same_label = ancestries(clips), allow_same_label
         self.answers = answers
         self.is_known = [*(answers.known.tolist() if answers else [False] * len(descriptions)), False]
         self.settings = None if settings is None else [*settings.tolist(), 0]
@@ -134,7 +134,7 @@ class Pool:
         if role not in self._kinds:
             groups, kinds = defaultdict(list), defaultdict(list)
             for row in self.rows[role]:
-                groups[self.lineages[row], self.described[row]].append(row)
+                groups[self.ancestries[row], self.described[row]].append(row)
             for (_, described), rows in groups.items():
                 for description in described:
                     kinds[description].append(rows)
@@ -152,7 +152,7 @@ class Pool:
             is_same_text = description in self.described[other] or other_description in self.described[row]
             if is_same_text and description != NO_DESCRIPTION:
                 return False
-            if too_alike(self.lineages[row], self.lineages[other]):
+            if too_alike(self.ancestries[row], self.ancestries[other]):
                 return False
         if self.settings is None:
             return True

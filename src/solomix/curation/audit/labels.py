@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from solomix.corpus.alike import lineage, too_alike
+from solomix.corpus.alike import ancestry, too_alike
 
 Labels = tuple[str, ...]
 
@@ -116,7 +116,9 @@ class LabelCheck:
     def _classes_like(self, label: str) -> np.ndarray:
         """Sounding more like "Bark" than like "Dog" is no reason to doubt "Dog"."""
         if label not in self._alike:
-            self._alike[label] = np.array([too_alike(lineage(label), lineage(name)) for name in self.classes])
+            self._alike[label] = np.array(
+                [too_alike(ancestry(label), ancestry(name)) for name in self.classes]
+            )
         return self._alike[label]
 
     def _fitting(self, labels: Sequence[Labels]) -> np.ndarray:
@@ -169,8 +171,8 @@ def label_from_tags(tags: Sequence[str] | None, candidates: Labels) -> str | Non
     """The most specific form of the likeliest AudioSet tag, or the only one of `candidates` that it fits."""
     if not tags:
         return None
-    tag = _specific(tuple(each for each in tags if too_alike(lineage(each), lineage(tags[0]))))[0]
-    names = [name for name in _specific(candidates) if too_alike(lineage(name), lineage(tag))]
+    tag = _specific(tuple(each for each in tags if too_alike(ancestry(each), ancestry(tags[0]))))[0]
+    names = [name for name in _specific(candidates) if too_alike(ancestry(name), ancestry(tag))]
     return tag if not candidates else names[0] if len(names) == 1 else None
 
 
@@ -202,8 +204,8 @@ def _fitted_weights(nearness: np.ndarray, fits: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=1 << 16)
 def _specific(labels: Labels) -> Labels:
     """Without "Animal", if "Dog" is among them."""
-    above = frozenset[str]().union(*(lineage(name).with_ancestors - lineage(name).own for name in labels))
-    return tuple(name for name in labels if not lineage(name).own <= above) or labels
+    above = frozenset[str]().union(*(ancestry(name).with_ancestors - ancestry(name).own for name in labels))
+    return tuple(name for name in labels if not ancestry(name).own <= above) or labels
 
 
 def _examples(labels: Sequence[Labels], groups: np.ndarray) -> dict[str, list[int]]:

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from solomix.audio.effects import Effect
 from solomix.audio.synthesis import log_uniform
-from solomix.corpus.alike import lineages, too_alike
+from solomix.corpus.alike import ancestries, too_alike
 from solomix.corpus.bank import Bank
 from solomix.detector.training import excerpts
 from solomix.errors import SolomixError
@@ -97,7 +97,7 @@ class SoloSampler:
         self.cumulative = {role: column.cum_sum().to_numpy() for role, column in weights.items()}
         self.families, self.is_steady = family.to_list(), [each in STEADY_KINDS for each in kind]
         self.words = [set(re.findall(r"[^\W\d_]{3,}", (label or "").lower())) for label in clips["label"]]
-        self.recordings, self.lineages = clips["recording"].to_list(), lineages(clips)
+        self.recordings, self.ancestries = clips["recording"].to_list(), ancestries(clips)
         self.takes: dict[tuple[str, str], list[int]] = defaultdict(list)
         self.take_keys = list(zip(self.recordings, clips["label"], strict=True))
         for row in np.flatnonzero(clips["as_target"].to_numpy()).tolist():
@@ -274,7 +274,7 @@ class SoloSampler:
 
     def _differ(self, row: int, other: int) -> bool:
         shares_no_word = self.words[row].isdisjoint(self.words[other])
-        return shares_no_word and not too_alike(self.lineages[row], self.lineages[other])
+        return shares_no_word and not too_alike(self.ancestries[row], self.ancestries[other])
 
 
 def _happens(rng: Generator, chance: float) -> bool:
