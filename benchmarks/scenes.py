@@ -9,7 +9,6 @@ in one process with one thread, return a mixture with its stems, and write no fi
 
 import argparse
 import itertools
-import statistics
 import time
 import warnings
 from pathlib import Path
@@ -88,19 +87,20 @@ def pyroomacoustics_rooms(events):
     return make
 
 
-def cpu_ms(make, seconds):
+def timed(make, seconds):
+    """The CPU time spent, which is at least `seconds`, and the mixtures made in it."""
     started_s, count = time.process_time(), 0
     while (spent_s := time.process_time() - started_s) < seconds:
         make()
         count += 1
-    return 1_000 * spent_s / count
+    return spent_s, count
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("events", type=Path)
     parser.add_argument("backgrounds", type=Path)
-    parser.add_argument("--seconds", type=float, default=0.5, help="of CPU, for each contender in each round")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of CPU, for each contender in each round")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     folders = args.events, args.backgrounds
@@ -123,12 +123,12 @@ def main():
         for title, contenders in jobs.items():
             # The first round warms up.
             rounds = [
-                [cpu_ms(make, args.seconds) for make in contenders.values()] for _ in range(args.rounds + 1)
+                [timed(make, args.seconds) for make in contenders.values()] for _ in range(args.rounds + 1)
             ]
-            medians_ms = [statistics.median(column) for column in zip(*rounds[1:], strict=True)]
+            means_ms = [1_000 * spent_s / count for spent_s, count in np.sum(rounds[1:], axis=0)]
             print(title)
-            for name, median_ms in zip(contenders, medians_ms, strict=True):
-                print(f"  {name:<16} {median_ms:8.2f} ms {medians_ms[0] / median_ms:6.1f}x", flush=True)
+            for name, mean_ms in zip(contenders, means_ms, strict=True):
+                print(f"  {name:<16} {mean_ms:8.2f} ms {means_ms[0] / mean_ms:6.1f}x", flush=True)
 
 
 if __name__ == "__main__":

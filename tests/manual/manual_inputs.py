@@ -80,6 +80,7 @@ INPUTS = {
     "path/to/audio": write_recordings,
     "more_recordings": lambda path: write_recordings(path, range(8, 10)),
     "my_recordings": lambda path: write_recordings(path, range(8, 10)),
+    "ambiences": lambda path: save(path / "park" / "0.wav", sound("rain", 30)),
     "street.mp3": lambda path: encode_with_ffmpeg(path, sound("engine", 20), RATE, "mp3"),
     "FSD50K": write_fsd50k,
     "ESC-50": write_esc50,

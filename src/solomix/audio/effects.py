@@ -30,12 +30,12 @@ def convolved(audio: np.ndarray, response: np.ndarray) -> np.ndarray:
 
 
 def _overlap_added(audio: np.ndarray, responses: np.ndarray) -> np.ndarray:
-    """Like `scipy.signal.oaconvolve`, in a third of the time: its blocks are too long for the CPU's cache."""
+    """Like `scipy.signal.oaconvolve`, but quicker, since that one's blocks outgrow the CPU's cache."""
     taps = responses.shape[1]
     if taps == 1:
         return responses * audio
     # SciPy transforms four blocks at once, so their number is a multiple of four.
-    count = 4 * -(-len(audio) // (4 * max(2 * taps, MIN_BLOCK_SAMPLES)))
+    count = 4 * max(1, round(len(audio) / (4 * max(2 * taps, MIN_BLOCK_SAMPLES))))
     hop = -(-len(audio) // count)
     size = _fft_size(hop + taps - 1)
     spectra = scipy.fft.rfft(np.pad(audio, (0, count * hop - len(audio))).reshape(count, hop), size)

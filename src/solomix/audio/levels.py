@@ -38,8 +38,8 @@ def block_levels(audio: np.ndarray, size: int, delay: int) -> tuple[np.ndarray, 
         padded = np.zeros((*audio.shape[:-1], length + -length % size), np.float32)
         padded[..., delay:length] = audio
         audio = padded
-    peaks = np.maximum.reduceat(np.abs(audio), np.arange(0, length, size), axis=-1)
-    return mean_powers(audio, size), peaks if audio.ndim == 1 else peaks.max(axis=0)
+    sizes = np.abs(audio) if audio.ndim == 1 else np.maximum(audio.max(axis=0), -audio.min(axis=0))
+    return mean_powers(audio, size), np.maximum.reduceat(sizes, np.arange(0, length, size))
 
 
 def active_blocks(powers: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def _option(default: str, meaning: str, metavar: str | None = None) -> Any:
     """An option that is None unless given, so that a scene's own value holds."""
-    return typer.Option(metavar=metavar, help=meaning, show_default=default)
+    return typer.Option(metavar=metavar, help=f"{meaning} The default is {default}.", show_default=False)
 
 
 def mix(
@@ -78,7 +78,7 @@ def mix(
     background: Background = None,
     background_db: Annotated[
         tuple[float, float] | None,
-        _option("-25 -10", "The range of the background's level, in dB from the base's.", "LOW HIGH"),
+        _option("-25 to -10", "The range of the background's level, in dB from the base's.", "LOW HIGH"),
     ] = None,
     absent_share: Annotated[
         float | None,

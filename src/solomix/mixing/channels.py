@@ -101,7 +101,7 @@ def _measured(rooms: str, channels: Any, rate_hz: int) -> Acoustics:
     wanted = max(counts) if channels == "measured" else _layout(channels or "mono").num_channels
     if channels is None and max(counts) > 1:
         log.warning(
-            f"{rooms}: the responses ({found} channels) are mixed down, since the mixtures are mono. "
+            f"{rooms}: responses of up to {max(counts)} channels are mixed down, as the mixtures are mono. "
             "Pass --channels measured to keep their channels, or --channels mono."
         )
     if wanted > 1 and wanted not in counts:

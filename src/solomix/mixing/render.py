@@ -130,5 +130,8 @@ def _place(row: np.ndarray, audio: np.ndarray, onset: int, gain: float) -> None:
     as_bytes[..., : 4 * onset] = 0
     as_bytes[..., 4 * end :] = 0
     sounding = row[..., onset:end]
-    sounding[:] = audio
-    sounding *= gain
+    if audio.dtype == np.float32:
+        np.multiply(audio, gain, out=sounding)
+    else:
+        sounding[:] = audio
+        sounding *= gain

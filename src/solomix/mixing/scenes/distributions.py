@@ -12,6 +12,7 @@ from solomix.mixing.recipe import as_tuples
 
 NUMBERS_BY_KIND = {"uniform": 2, "log_uniform": 2, "normal": 2, "truncnorm": 4}
 KINDS = (*NUMBERS_BY_KIND, "const", "choose")
+NORMAL = '["normal", mean, sd]'
 FORMS = (
     '[low, high], ["log_uniform", low, high], ["normal", mean, sd], ["truncnorm", mean, sd, low, high] '
     'or ["choose", a, b, ...]'
@@ -95,7 +96,7 @@ def drawn(low: float, high: float, *words: str, is_whole: bool = False) -> tuple
     return (
         PlainValidator(checked),
         PlainSerializer(lambda value: value if isinstance(value, str) else value.written()),
-        f"{choices}{number}, or a distribution within that range: {FORMS}",
+        f"{choices}{number}, or a distribution such as [low, high] or {NORMAL}",
     )
 
 

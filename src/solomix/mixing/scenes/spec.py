@@ -64,7 +64,7 @@ class Sounds(Settings):
     codec: Listed[Literal["mp3", "opus", "aac", "none"]] = setting([], "Pass it through one of these codecs.")
     codec_kbps: Annotated[Distribution, *drawn(8, 256)] = setting(32, "The codec's bit rate.")
     fade_s: Seconds | None = setting(None, "The length of the fade at each end.")
-    effects: list[Annotated[dict[str, Any], BeforeValidator(_as_table)]] = setting(
+    effects: list[Annotated[dict[str, Any], BeforeValidator(_as_table), "a table"]] = setting(
         [], "Registered effects: each has the name as `effect`, its parameters, and optionally a `chance`."
     )
 
