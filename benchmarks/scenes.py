@@ -21,7 +21,7 @@ import solomix
 
 RATE_HZ, SECONDS, EVENT_S = 16_000, 10, 3
 SNR_DB, SEMITONES, STRETCH = (6, 30), (-3, 3), (0.8, 1.2)
-RT60_S, SIZE_M = (0.3, 0.6), ((5, 10), (5, 10), (2.5, 4))
+RT60_RANGES_S, SIZE_M = ((0.3, 0.6), (0.2, 0.9)), ((5, 10), (5, 10), (2.5, 4))
 MICROPHONES_M = [(0.05, 0, 0), (0, 0.05, 0), (-0.05, 0, 0), (0, -0.05, 0)]
 
 
@@ -58,12 +58,12 @@ def scapers_soundscapes(events, backgrounds, is_shifted):
     return lambda: scene.generate(disable_instantiation_warnings=True)
 
 
-def our_rooms(events):
-    room = {"rt60_s": RT60_S} | dict(zip(("length_m", "width_m", "height_m"), SIZE_M, strict=True))
+def our_rooms(events, rt60_s):
+    room = {"rt60_s": rt60_s} | dict(zip(("length_m", "width_m", "height_m"), SIZE_M, strict=True))
     return each_of(solomix.Mixer(events, channels=MICROPHONES_M, room=room))
 
 
-def pyroomacoustics_rooms(events):
+def pyroomacoustics_rooms(events, rt60_s):
     """By the image method, to the order that it chooses for the RT60. The clips are already in memory."""
     import pyroomacoustics
 
@@ -75,7 +75,7 @@ def pyroomacoustics_rooms(events):
 
     def make():
         size_m = rng.uniform(*np.transpose(SIZE_M))
-        absorption, order = pyroomacoustics.inverse_sabine(rng.uniform(*RT60_S), size_m)
+        absorption, order = pyroomacoustics.inverse_sabine(rng.uniform(*rt60_s), size_m)
         material = pyroomacoustics.Material(absorption)
         room = pyroomacoustics.ShoeBox(size_m, RATE_HZ, materials=material, max_order=order)
         room.add_microphone_array((rng.uniform(0.5, size_m - 0.5) + MICROPHONES_M).T)
@@ -115,10 +115,11 @@ def main():
         }
         for title, is_shifted in (("Three events and a background", False), ("Shifted and stretched", True))
     }
-    jobs["Four channels, in a fresh room"] = {
-        "pyroomacoustics": pyroomacoustics_rooms(args.events),
-        "solomix": our_rooms(args.events),
-    }
+    for rt60_s in RT60_RANGES_S:
+        jobs[f"Four channels, in a fresh room with an RT60 of {rt60_s[0]} to {rt60_s[1]} s"] = {
+            "pyroomacoustics": pyroomacoustics_rooms(args.events, rt60_s),
+            "solomix": our_rooms(args.events, rt60_s),
+        }
     with threadpool_limits(1):
         for title, contenders in jobs.items():
             # The first round warms up.

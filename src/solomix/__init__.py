@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from solomix.mixing.mixer import Mixer as Mixer
     from solomix.mixing.mixture import Mixture as Mixture
     from solomix.mixing.recipe import Recipe as Recipe
+    from solomix.mixing.recipe import Stem as Stem
     from solomix.mixing.recipe import register_effect as register_effect
     from solomix.mixing.scenes.spec import Scene as Scene
     from solomix.mixing.sets import MixtureSet as MixtureSet
@@ -48,6 +49,7 @@ _HOMES = {
     "Run": "curation.run",
     "Scene": "mixing.scenes.spec",
     "SolomixError": "errors",
+    "Stem": "mixing.recipe",
     "compare": "comparison.comparing",
     "curate": "curation.curating",
     "demo": "demonstration",

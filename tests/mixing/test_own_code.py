@@ -157,3 +157,18 @@ def test_a_mixer_is_built_in_a_forked_worker_of_a_parent_that_has_built_one(tone
     finally:
         worker.kill()
     assert np.array_equal(mixture, Mixer(table, 1)[0].mixture) and count == 2 and "nowhere" in message
+
+
+def test_a_stem_may_take_a_whole_clip_with_its_silence_but_no_more(tones):
+    audio = np.pad(tone(700, 0.5), (4_100, 9_000))
+    save(tones / "dog" / "0.wav", audio)
+    mixer = Mixer(tones)
+    made = mixer.render(Recipe((solomix.Stem("dog/0.wav", 0, len(audio), 0),), len(audio), RATE))
+    np.testing.assert_allclose(made.mixture / made.gains[0], audio, atol=1e-4)
+    for start, count, message in [
+        (0, len(audio) + RATE, "does not fit"),
+        (0, 3_000, "silent"),
+        (16_000, 3_000, "silent"),
+    ]:
+        with pytest.raises(SolomixError, match=message):
+            mixer.render(Recipe((solomix.Stem("dog/0.wav", start, count, 0),), RATE, RATE))

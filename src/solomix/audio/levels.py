@@ -33,13 +33,16 @@ def mean_powers(audio: np.ndarray, size: int) -> np.ndarray:
 
 def block_levels(audio: np.ndarray, size: int, delay: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean power and the peak of each block, over any channels, for audio `delay` samples late."""
-    length = delay + audio.shape[-1]
-    if delay or length % size:
-        padded = np.zeros((*audio.shape[:-1], length + -length % size), np.float32)
-        padded[..., delay:length] = audio
-        audio = padded
-    sizes = np.abs(audio) if audio.ndim == 1 else np.maximum(audio.max(axis=0), -audio.min(axis=0))
-    return mean_powers(audio, size), np.maximum.reduceat(sizes, np.arange(0, length, size))
+    starts = np.maximum(0, np.arange(-delay, audio.shape[-1], size))
+    if audio.ndim == 1:
+        powers, sizes = (
+            block_powers(np.concatenate([np.zeros(delay, np.float32), audio]), size),
+            np.abs(audio),
+        )
+    else:
+        powers = np.add.reduceat(np.einsum("ij,ij->j", audio, audio), starts) / (size * len(audio))
+        sizes = np.maximum(audio.max(axis=0), -audio.min(axis=0))
+    return powers, np.maximum.reduceat(sizes, starts)
 
 
 def active_blocks(powers: np.ndarray) -> np.ndarray:

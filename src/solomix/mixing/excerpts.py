@@ -33,16 +33,22 @@ def excerpt_of(number: int, recipe: Recipe, bank: Bank, transform: TransformFunc
             f"The recipe uses the clip {stem.clip_id}, which this source lacks. Open its own source."
         )
     start, onset, scale = stem.start_sample - bank.lead_samples[row], stem.onset_sample, bank.scales[row]
-    if not (0 <= start < start + stem.num_samples <= bank.num_blocks[row] * size):
-        raise SolomixError(f"The recipe does not fit the clip {stem.clip_id}. Restore the clip as it was.")
+    if stem.start_sample < 0 or stem.num_samples <= 0:
+        raise SolomixError(f"The recipe takes no samples of the clip {stem.clip_id}. Change its stem.")
     if not 0 <= onset < recipe.num_samples:
         raise SolomixError(f"The recipe starts {stem.clip_id} outside the mixture. Change its onset.")
-    start += bank.first_blocks[row] * size
-    source = bank.samples[start : start + stem.num_samples]
+    first, total = bank.first_blocks[row] * size, bank.num_blocks[row] * size
+    source = bank.samples[
+        first + min(max(0, start), total) : first + max(0, min(start + stem.num_samples, total))
+    ]
+    is_in_bank = len(source) == stem.num_samples
+    if not is_in_bank:  # the bank leaves out the silence at a clip's ends
+        before = min(max(0, -start), stem.num_samples)
+        source = np.pad(source, (before, stem.num_samples - before - len(source)))
     is_cut = onset + len(source) > recipe.num_samples
-    is_on_grid = not (is_cut or start % size or len(source) % size or onset % size)
+    is_on_grid = is_in_bank and not (is_cut or start % size or len(source) % size or onset % size)
     if is_on_grid and not (stem.effects or stem.position) and type(recipe.layout) is Mono:
-        blocks = slice(start // size, (start + len(source)) // size)  # the bank has measured these already
+        blocks = slice((first + start) // size, (first + start + len(source)) // size)  # measured by the bank
         return Excerpt(source, onset, bank.powers[blocks], bank.peaks[blocks], scale, source)
 
     source = source.astype(np.float32)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from solomix.audio.decode import file_duration_s
 from solomix.audio.effects import Effect
 from solomix.audio.rooms import MeasuredRoom
 from solomix.audio.space.layouts import Sofa
@@ -192,6 +193,7 @@ class Mixer:
                 is_same_stretch = before.split("|")[2:] == now.split("|")[2:]
                 if not (is_same_stretch and "|r" in before + now) or self._has_changed(row, before):
                     raise _replaced(f"clip {stem.clip_id}")
+            self._check_fits(stem, row)
             stems.append(stem._replace(label=stem.label or self.corpus.pool.labels[row], fingerprint=before))
         records = recipe.layout, *(effect for stem in stems for effect in stem.effects)
         files = {(each.path, each.fingerprint) for each in records if isinstance(each, MeasuredRoom | Sofa)}
@@ -199,6 +201,18 @@ class Mixer:
             if fingerprint and fork_safely(partial(_is_replaced, path, fingerprint)):
                 raise _replaced(f"file {path}")
         return recipe._replace(stems=tuple(stems))
+
+    def _check_fits(self, stem: Stem, row: int) -> None:
+        """A stem may reach into the silence after a clip's sound, but not past the clip's end."""
+        bank, end = self.bank, stem.start_sample + stem.num_samples
+        if end > bank.lead_samples[row] + bank.num_blocks[row] * bank.block_samples:
+            start_s, end_s = bank.fingerprints[row].split("|")[2:]
+            length_s = float(end_s or file_duration_s(self.corpus.paths[row])) - float(start_s or 0)
+            if end > length_s * bank.rate_hz + bank.block_samples:
+                raise SolomixError(
+                    f"The recipe does not fit the clip {stem.clip_id}, which lasts {length_s:.2f} s. "
+                    "Restore the clip as it was, or shorten the stem."
+                )
 
     def _has_changed(self, row: int, fingerprint: str) -> bool:
         return fork_safely(partial(_is_replaced, self.corpus.paths[row], fingerprint))
