@@ -20,7 +20,7 @@ HIGH_PASS_HZ, HIGH_PASS_Q, HIGH_PASS_GAIN = 38.135471, 0.50032704, 1.00499490
 
 def loudness_lufs(audio: np.ndarray, rate_hz: int) -> float:
     """Minus infinity if all of it is under the gate."""
-    return gated_lufs(sum(weighted_powers(channel, rate_hz) for channel in np.atleast_2d(audio)))
+    return gated_lufs(np.sum([weighted_powers(channel, rate_hz) for channel in np.atleast_2d(audio)], axis=0))
 
 
 def weighted_powers(audio: np.ndarray, rate_hz: int) -> np.ndarray:
