@@ -20,9 +20,10 @@ from solomix import SolomixError
 from solomix.audio import synthesis
 from solomix.audio.spectrogram import relative_level
 from solomix.detector.inputs import band_power
-from solomix.detector.model import detector_location, load_detector
+from solomix.detector.model import Head, detector_location, load_detector, save_tuned, tunable_base
 from solomix.detector.training.network import DetectorNetwork
 from solomix.models.pretrained import yamnet
+from solomix.models.pretrained.encoders import Encoder
 from solomix.models.pretrained.yamnet_network import YamnetNetwork
 
 REAL_COPY, REAL_SHA256 = os.environ.get(yamnet.COPY_VARIABLE), yamnet.SHA256
@@ -213,6 +214,23 @@ def test_only_the_large_detector_tags_clips_and_segments(trained, tmp_path):
     assert large.clips["audioset_tags"].to_list() == [tags] and "audioset_tags" in large.segments.columns
     assert len(tags) == 5 and all(tag.startswith("class ") for tag in tags)
     assert solomix.detect(path, detector=trained).sound.tags is None
+
+
+def test_a_tuned_large_detector_changes_the_score_and_keeps_the_tags(trained, tmp_path):
+    base, audio = tunable_base(trained / "large.onnx"), tone(440, 1)
+    save_tuned(tmp_path, base, Head(-1.0, 0.0, np.zeros(32)), {})
+    before, after = (
+        solomix.detect(audio, RATE, detector=each) for each in (trained / "large.onnx", tmp_path)
+    )
+    assert after.p_single == pytest.approx(1 - before.p_single) and after.sound.tags == before.sound.tags
+
+
+def test_yamnet_is_an_encoder_for_the_papers_classifier(copy):
+    audio, encoder = tone(440, 1.6), yamnet.load_yamnet()
+    maps = YamnetNetwork(encoder)(torch.from_numpy(encoder.log_mel(audio))[None])
+    features = Encoder("yamnet", 8, False)(audio)
+    assert features.shape == (10, 1024)
+    torch.testing.assert_close(features[:, 512:], maps.late[0].mean(1).half())
 
 
 @pytest.mark.skipif(not REAL_COPY, reason="SOLOMIX_YAMNET names no copy of YAMNet")

@@ -39,6 +39,20 @@ def test_scores_match_the_official_network_however_the_stream_is_cut(model, num_
     assert model.scores(pieces) == pytest.approx(OFFICIAL[num_samples], abs=3e-4)
 
 
+def test_a_detector_is_taught_the_complexity_and_features_of_real_clips_that_lack_a_pc(model, tmp_path):
+    from solomix.corpus.bank import open_bank
+    from solomix.corpus.sources import read_sources
+    from solomix.detector.training.teachers import ask_audiobox
+
+    for name in "abc":
+        save(tmp_path / "chirps" / f"{name}.wav", chirps(9_600), subtype="FLOAT")
+    bank, clips = open_bank(read_sources(tmp_path), [tmp_path], RATE, workers=1)
+    clips = clips.with_columns(origin=pl.Series(["real", "real", "talker"]), pc=pl.Series([4.0, None, None]))
+    clips, features = ask_audiobox(bank, clips, bfloat16=False)
+    assert clips["pc"].to_list() == [4.0, pytest.approx(OFFICIAL[9_600][0], abs=0.01), None]
+    assert {row: each.shape for row, each in features.items()} == {1: (8, 32)}
+
+
 def test_hidden_states_have_a_frame_for_every_20_ms_begun(model):
     assert [model.hidden_states(chirps(n)).shape for n in (1, 640, 641)] == [(13, n, 768) for n in (1, 2, 3)]
 

@@ -32,8 +32,8 @@ def prepare_clips(
     """The bank, and a row for each of its clips with `origin`, `family`, `kind`, `pc` and `held_out`."""
     data, seed = config.data, config.schedule.seed
     label = pl.col("label")
-    family = pl.when(label.is_in(data.talker_labels)).then(pl.lit(TALKER))
-    family = family.when(label.is_in(data.instrument_labels)).then(pl.lit(INSTRUMENT)).otherwise(pl.lit(REAL))
+    families = dict.fromkeys(data.instrument_labels, INSTRUMENT) | dict.fromkeys(data.talker_labels, TALKER)
+    family = label.replace_strict(families, default=REAL, return_dtype=pl.String).fill_null(REAL)
     parts = [_selected(read_training_clips(sources), data).with_columns(origin=pl.lit(REAL), family=family)]
     kinds = dict.fromkeys(synthesis.BACKGROUNDS, "texture") | {synthesis.NOISE_FLOOR: NOISE_FLOOR}
     for origin, (inputs, write) in _synthesisers(data, seed).items():
@@ -85,9 +85,9 @@ def for_training(clips: pl.DataFrame, data: Data) -> pl.DataFrame:
     by_corpus = pl.Series([data.corpus_weights.get(corpus, 1.0) for corpus in clips["corpus"]])
     by_label = pl.Series([data.interferer_weights.get(label, 1.0) for label in clips["label"]])
     # Talkers share a label, so each counts by how long they speak.
-    weight = pl.when(family=TALKER).then(kept * seconds.clip(0, 8))
-    weight = weight.otherwise(_balanced(kept & (kind != NOISE_FLOOR))) * by_corpus * (0.4 + pl.col("p_clean"))
-    clips = clips.with_columns(as_target=weight)
+    as_talker, as_other = kept * seconds.clip(0, 8), _balanced(kept & (kind != NOISE_FLOOR))
+    weight = pl.when(family=TALKER).then(as_talker).otherwise(as_other)
+    clips = clips.with_columns(as_target=weight * by_corpus * (0.4 + pl.col("p_clean")))
     weight = (share * pl.col("as_target") / pl.col("as_target").sum().over("family")).fill_nan(0)
     return clips.with_columns(
         as_target=weight,
@@ -114,13 +114,10 @@ def for_validation(clips: pl.DataFrame, is_target: pl.Expr | None = None) -> pl.
     )
 
 
-def _classmates(chosen: pl.Expr) -> pl.Expr:
-    return chosen.sum().over("origin", "label").clip(lower_bound=10)
-
-
 def _balanced(chosen: pl.Expr) -> pl.Expr:
     """Weights under which neither a big class nor a crowd of tiny clips takes over."""
-    return chosen * pl.col("sounding_s").clip(0.2, 5).sqrt() / _classmates(chosen).sqrt()
+    classmates = chosen.sum().over("origin", "label").clip(lower_bound=10)
+    return chosen * pl.col("sounding_s").clip(0.2, 5).sqrt() / classmates.sqrt()
 
 
 def _selected(clips: pl.DataFrame, data: Data) -> pl.DataFrame:

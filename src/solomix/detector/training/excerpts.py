@@ -77,5 +77,5 @@ def room(rng: Generator, chance: float, responses: Sequence[str]) -> Effect | No
     if rng.random() >= chance:
         return None
     if responses and rng.random() < 0.6:
-        return MeasuredRoom(responses[rng.integers(len(responses))], rng.uniform(0, 18))
+        return MeasuredRoom(responses[int(rng.integers(len(responses)))], rng.uniform(0, 18))
     return Room(log_uniform(rng, 0.15, 1.3), rng.uniform(-3, 16), 0)

@@ -45,7 +45,6 @@ def write_detectors(task: DetectorTask, network: Any, settings: dict[str, Any], 
     is_trusted = torch.cat([batch.p_clean for batch in batches]).numpy() >= MIN_P_CLEAN
     scores = scores[:, is_trusted] if is_trusted.any() else scores
     card = {"version": DETECTOR_VERSION, "settings": settings, "validation": figures}
-    (out / LARGE_FILE).unlink(missing_ok=True)
     for pairs, kind, name in zip(
         scores, (Calibrated, CalibratedLarge), (MODEL_FILE, LARGE_FILE), strict=False
     ):

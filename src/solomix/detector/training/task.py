@@ -74,7 +74,9 @@ class DetectorTask:
                     sampler, range(1 + int(CHECK_SHARE * data.validation_pairs))
                 )
 
-        sizes = config.network.model_dump() | ({} if yamnet else {"large_blocks": None})
+        sizes = config.network.model_dump()
+        if yamnet is None:
+            del sizes["large_blocks"]
         with seeded(seed):
             network = DetectorNetwork(**sizes)
             # YAMNet is no part of the model, so that no checkpoint holds its weights.
@@ -126,7 +128,7 @@ class DetectorTask:
         """The ROC AUC of each set. In the score, the mixtures count as much as the other sets together."""
         scores = {name: self.scores(model, batches) for name, batches in self.validation.items()}
         pc = torch.cat([batch.pc for batch in self.validation[MIXTURES]]).numpy()
-        figures, totals = {}, []
+        figures, totals = dict[str, float](), []
         for number, prefix in enumerate(("", "large_")[: len(scores[MIXTURES])]):
             aucs = {name: _auc(each[number]) for name, each in scores.items()}
             auc, alone = aucs.pop(MIXTURES), scores[MIXTURES][number, :, 0]

@@ -18,7 +18,7 @@ from solomix.engine.progress import progress_bar
 from solomix.io.atomic import atomic_path
 from solomix.io.folders import cache_folder
 
-FIRST_S = 5  # of each clip. Audiobox costs about thirty times as much as a training step on the same audio
+FIRST_S = 5  # of each clip. A second of audio costs Audiobox twenty times what it costs training
 FRAMES_TO_FIT = 50_000
 
 
@@ -48,7 +48,9 @@ def _answer(audio: np.ndarray, bfloat16: bool) -> dict[str, Tensor]:
     from solomix.models.pretrained.audiobox import AUDIOBOX_REVISION, load_audiobox  # needs transformers
 
     folder = f"{AUDIOBOX_REVISION[:16]}-pc-{'bfloat16' if bfloat16 else 'float32'}"
-    path = cache_folder("features") / folder / f"{hashlib.sha256(audio).hexdigest()[:32]}.safetensors"
+    path = (
+        cache_folder("features") / folder / f"{hashlib.sha256(audio.tobytes()).hexdigest()[:32]}.safetensors"
+    )
     if not path.exists():
         model = load_audiobox()
         with torch.autocast(model.wavlm.device.type, torch.bfloat16, enabled=bfloat16):

@@ -13,14 +13,18 @@ from torch.nn import functional
 from solomix.engine.devices import best_device
 from solomix.errors import needs_extra
 from solomix.models.pretrained.beats import load_beats
+from solomix.models.pretrained.yamnet import load_yamnet
+from solomix.models.pretrained.yamnet_network import YamnetNetwork
+from solomix.models.seeding import seeded
 
 # Raise this when a change alters any encoder's features, so that cached ones are made again.
 FEATURES_VERSION = 1
+YAMNET = "yamnet"
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt")
 
 
 class Encoder:
-    """`name` is a BEATs checkpoint, facebook/audiobox-aesthetics, or a Whisper model's hub id or folder.
+    """`name` is a BEATs checkpoint, yamnet, facebook/audiobox-aesthetics, or a Whisper model's id or folder.
 
     Each gives 50 frames a second, and `pool_frames` neighbours are averaged into a step.
     """
@@ -31,7 +35,13 @@ class Encoder:
         self.pool_frames, self.bfloat16 = pool_frames, bfloat16
         self.device = best_device()
         is_checkpoint = path.is_file() or path.suffix in CHECKPOINT_SUFFIXES
-        network = load_beats(path) if is_checkpoint else _LayerMean(self.name)
+        network: nn.Module = (
+            load_beats(path)
+            if is_checkpoint
+            else _YamnetFrames()
+            if self.name == YAMNET
+            else _LayerMean(self.name)
+        )
         weights = hashlib.sha256()
         for tensor in network.state_dict().values():
             weights.update(tensor.cpu().contiguous().numpy().data)
@@ -54,6 +64,21 @@ class Encoder:
         with torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.bfloat16):
             frames = self.network(audio)
         return functional.avg_pool1d(frames.float().T, self.pool_frames, ceil_mode=True).T.half().cpu()
+
+
+class _YamnetFrames(nn.Module):
+    """Two of the convolutions that the large detector reads. Each of their steps stands for 8 frames."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.yamnet = load_yamnet()
+        with seeded(0):
+            self.model = YamnetNetwork(self.yamnet)
+
+    def forward(self, audio: np.ndarray) -> Tensor:
+        log_mel = torch.from_numpy(self.yamnet.log_mel(audio)).to(next(self.parameters()).device)
+        maps = self.model(log_mel[None])
+        return torch.cat([maps.middle, maps.late], 3)[0].mean(1).repeat_interleave(8, 0)
 
 
 class _LayerMean(nn.Module):

@@ -21,7 +21,7 @@ class Whisper(nn.Module):
             kind = transformers.AutoConfig.from_pretrained(model, trust_remote_code=False).model_type
         if kind != "whisper":
             raise SolomixError(
-                f"{model} is a {kind} model. As the encoder, give a Whisper model, "
+                f"{model} is a {kind} model. As the encoder, give a Whisper model, yamnet, "
                 "facebook/audiobox-aesthetics or the file of a BEATs checkpoint."
             )
         with fetching(model):
