@@ -294,6 +294,7 @@ def test_short_pauses_are_bridged_and_frames_follow_the_events(tmp_path):
         ("[[events]]\n[background]", "background has no clips.*--background"),
         ("[[events]]\ndistance_m = 9\n[room]\nlength_m = 4\nwidth_m = 4", "do not fit in the room.*length_m"),
         ('channels = "sterio"', "channels must be.*Did you mean 'stereo'"),
+        ('channels = "foa"\nseconds = 600\nrate_hz = 192000\nnum_sources = 20', "could take 41 GB.*seconds"),
         ('channels = "measured"', "needs impulse_responses"),
         ("channels = [[0, 0], [1, 0]]", "channels must be"),
         (

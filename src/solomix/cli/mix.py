@@ -132,7 +132,7 @@ def _count_or_range(text: str) -> int | tuple[int, int]:
 
 def mixtures_summary(mixtures: "MixtureSet") -> Summary:
     count, report = mixtures.table.height, mixtures.folder / REPORT_FILE
-    total_s = mixtures.table["duration_s"].sum()
+    total_s = float(mixtures.table["duration_s"].sum())
     return Summary(
         {"out": mixtures.folder, "report": report, "mixtures": count, "total_s": total_s},
         f"{counted(count, 'mixture')} with stems, {duration(total_s)}\nReport: {report}",

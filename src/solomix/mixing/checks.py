@@ -9,6 +9,18 @@ from solomix.judges.levels import LevelAnswers
 from solomix.messages import clips_and_segments, counted, log, noun
 from solomix.mixing.options import MixOptions
 from solomix.mixing.pool import descriptions_of
+from solomix.mixing.scenes.spec import Scene
+
+MAX_MIXTURE_GB = 16
+
+
+def check_size(scene: Scene, num_channels: int) -> None:
+    rows = 1 + (scene.most_events + 1) * (1 + len(scene.targets))
+    if (size_gb := rows * num_channels * scene.num_samples * 4 / 1e9) > MAX_MIXTURE_GB:
+        raise SolomixError(
+            f"One mixture with its stems could take {size_gb:,.0f} GB, and the most is {MAX_MIXTURE_GB}. "
+            "Lower seconds, rate_hz, the number of sounds or the number of channels."
+        )
 
 
 def warn_of_blended_splits(clips: pl.DataFrame, source: str) -> None:

@@ -15,7 +15,13 @@ from solomix.judges.choose import load_judge
 from solomix.judges.judge import Judge
 from solomix.judges.settings import settings_of
 from solomix.mixing.channels import Acoustics, acoustics_of
-from solomix.mixing.checks import check_known, check_variety, warn_of_blended_splits, without_ready_mixtures
+from solomix.mixing.checks import (
+    check_known,
+    check_size,
+    check_variety,
+    warn_of_blended_splits,
+    without_ready_mixtures,
+)
 from solomix.mixing.pool import Pool, descriptions_of
 from solomix.mixing.recipe import BACKGROUND
 from solomix.mixing.scenes.filters import check_groups, group_rows, is_wanted, speakers_of
@@ -39,7 +45,7 @@ class Corpus:
     def clips(self) -> pl.DataFrame:
         if isinstance(self.table, bytes):
             self.table = pickle.loads(self.table)
-        return self.table  # type: ignore[return-value]
+        return self.table
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {
@@ -58,13 +64,13 @@ def load_corpus(
     is_sampled: bool,
 ) -> Corpus:
     """`is_sampled` is false where the user's own code chooses the clips."""
-    sources, background = as_sources(sources), as_sources(background)
-    if not background and scene.background:
-        background = list(scene.background.source)
+    sources = as_sources(sources)
+    backgrounds = as_sources(background) or as_sources(scene.background.source if scene.background else None)
     name = ", ".join(map(str, sources))
     # Faults that need no audio are found before any is decoded.
     acoustics = acoustics_of(scene)
-    clips = read_clips(sources, background, split, scene.keep_multi) if clips is None else clips
+    check_size(scene, acoustics.layout.num_channels)
+    clips = read_clips(sources, backgrounds, split, scene.keep_multi) if clips is None else clips
     for key, group in zip(scene.named_groups(), scene.events, strict=False):
         clips = _joined(clips, group.source, split, key) if group.source else clips
     clips = without_ready_mixtures(clips, name)
@@ -82,14 +88,14 @@ def load_corpus(
     settings = settings_of(descriptions) if scene.same_setting else None
 
     bank, clips = open_bank(clips, sources, scene.rate_hz, workers)
-    if background and not clips["is_background"].any():
+    if backgrounds and not clips["is_background"].any():
         raise SolomixError("No clip of the background holds sound. Give one with audible clips.")
     if is_default:
         check_variety(clips, scene, name)
     speakers = speakers_of(clips) if scene.different_speakers else None
     pool = Pool(clips, descriptions, answers, settings, scene.allow_same_label, speakers)
     pool.rows.update(group_rows(clips, bank, scene))
-    return Corpus(sources, background, bank, pool, acoustics, judge_name, clips["path"].to_list(), clips)
+    return Corpus(sources, backgrounds, bank, pool, acoustics, judge_name, clips["path"].to_list(), clips)
 
 
 def read_clips(

@@ -1,7 +1,7 @@
 """Samplers for users who choose the clips themselves: by a function, or as a list of recipes."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -39,7 +39,8 @@ class OwnSampler:
                 raise SolomixError(
                     f"Mixture {index} is {made!r:.60}. Give a Recipe, or a list of stems from mixer.stem()."
                 )
-            made = self.stage.recipe(list(made), scene.num_samples, made[0].caption, False, rng.random())
+            stems: list[Any] = list(made)
+            made = self.stage.recipe(stems, scene.num_samples, stems[0].caption, False, rng.random())
         recipe = self.mixer.checked(made)
         if (recipe.rate_hz, recipe.layout.num_channels) != (scene.rate_hz, self.stage.layout.num_channels):
             raise SolomixError(

@@ -152,6 +152,6 @@ class MixtureLoader:
         if len(buffer) < size:
             buffer = np.empty(size, np.float32)
         # NumPy makes each view refer to the array that owns the memory, unless it came by way of a buffer.
-        lease = np.asarray(memoryview(buffer)[:size])
+        lease = np.asarray(buffer.data[:size])
         weakref.finalize(lease, self._spare.append, buffer)
         return lease
