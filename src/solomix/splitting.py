@@ -6,12 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
+from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.manifest_writer import MANIFEST_SUFFIXES, write_manifest
 from solomix.corpus.outputs import new_table_file
+from solomix.corpus.replaced import CURATED_FINGERPRINT
 from solomix.corpus.shared_sound import sound_groups, usable_rows
 from solomix.corpus.sources import Sources, as_sources, kind_of, read_sources
 from solomix.corpus.splits import HAS_NO_ORIGIN, assign_splits, shared_clips, some_origins
-from solomix.corpus.table import CLIP_SCHEMA
+from solomix.corpus.table import CLIP_SCHEMA, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
 from solomix.io.locations import locate
 from solomix.messages import counted, log
@@ -53,7 +55,7 @@ def split(
     clips, groups = clips.filter(usable := usable_rows(groups)), groups.filter(usable)
     splits = assign_splits(clips, fractions, seed, groups["group"])
     clips = clips.with_columns(splits, original_split="split")
-    write_manifest(out, clips.drop("clip_id"))
+    write_manifest(out, _with_curated_fingerprints(clips, sources).drop("clip_id"))
     return clips
 
 
@@ -98,6 +100,16 @@ def overlap(
     if out:
         write_manifest(out, shared.drop("clip_id"))
     return shared
+
+
+def _with_curated_fingerprints(clips: pl.DataFrame, sources: list[str | Path]) -> pl.DataFrame:
+    """The manifest takes the place of a run, so it too must notice when the run's audio is replaced."""
+    runs = [place for place in map(locate, sources) if kind_of(place) == "run"]
+    if not runs:
+        return clips
+    paths = pl.concat(RUN_CLIPS.read(run / RUN_CLIPS_FILE if run.is_dir() else run)["path"] for run in runs)
+    now = pl.when(pl.col("path").is_in(paths.implode())).then(file_fingerprints(clips["path"]))
+    return clips.with_columns(pl.coalesce(now, f"^{CURATED_FINGERPRINT}$").alias(CURATED_FINGERPRINT))
 
 
 def _read_clips(sources: Sources, split: str | None, keep_absent: bool = False) -> pl.DataFrame:

@@ -115,3 +115,14 @@ def test_a_file_that_the_first_decoder_read_in_part_is_not_solo(corpus, tmp_path
     )
     SCORES.format.write(run / SCORES.file, scores)
     assert read_sources(run)["clip_id"].to_list() == ["beep/300.wav", "beep/700.wav"]
+
+
+@pytest.mark.parametrize("name", ["splits.csv", "splits.parquet"])
+def test_audio_that_is_replaced_after_a_run_was_split_leaves_the_manifest(corpus, tmp_path, caplog, name):
+    run = solomix.curate(corpus, tmp_path / "run", threshold=0.0, drop="none", workers=1)
+    uncurated = save(tmp_path / "more" / "1.wav", tone(1100, 2))
+    solomix.split([run, uncurated], tmp_path / name, fractions={"train": 1, "test": 1}, workers=1)
+    for file in (corpus / "beep" / "500.wav", uncurated):
+        replace_keeping_size_and_time(file, 900)
+    names = {os.path.basename(path) for path in read_sources(tmp_path / name)["path"]}
+    assert names == {"300.wav", "700.wav", "1.wav"} and "500.wav" in caplog.text

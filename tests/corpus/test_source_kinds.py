@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import soundfile
+from sounds import save, tone
 
 import solomix
 from solomix.corpus.sources import as_sources, read_sources
@@ -105,3 +106,30 @@ def test_rooms_may_be_a_table(run):
     rooms = run.clips.filter(label="bell")
     recipe = solomix.Mixer(run, impulse_responses=rooms, **QUICK).recipe(0).to_json()
     assert any(path in recipe for path in rooms["path"])
+
+
+def test_a_known_corpus_has_one_unicode_form(tmp_path):
+    forms = ["caf\u00e9", "cafe\u0301"]
+    rows = [f"{number}.wav,1,{label},False,{number}" for number, label in enumerate(forms)]
+    for number in range(2):
+        save(tmp_path / "audio" / f"{number}.wav", tone(300, 0.1))
+    (tmp_path / "meta").mkdir()
+    (tmp_path / "meta/esc50.csv").write_text(
+        "\n".join(["filename,fold,category,esc10,src_file", *rows]), "utf-8"
+    )
+    assert read_sources(tmp_path).select("label", "labels").unique().rows() == [(forms[0], forms[:1])]
+
+
+def test_a_listening_test_inside_a_source_is_left_out(tmp_path):
+    for name in ("dog/1.wav", "study/sounds/00001-original.wav", "study/sounds/00001-a.wav"):
+        save(tmp_path / name, tone(300, 0.1))
+    (tmp_path / "study/study.sqlite").touch()
+    assert read_sources(tmp_path)["clip_id"].to_list() == ["dog/1.wav"]
+
+
+def test_a_manifest_says_when_its_files_are_taken_from_another_folder(tmp_path, caplog):
+    save(tmp_path / "1.wav", tone(300, 0.1))
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/a.csv").write_text("path\n1.wav")
+    assert read_sources(tmp_path / "lists/a.csv")["path"].item() == str(tmp_path / "1.wav")
+    assert f"taken from {tmp_path}." in caplog.text

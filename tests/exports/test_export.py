@@ -285,3 +285,22 @@ def test_a_long_recording_is_never_held_whole(tmp_path, monkeypatch, format, sub
     with soundfile.SoundFile(next(out.glob("train/*.wav"))) as file:
         assert file.subtype == subtype
         np.testing.assert_allclose(file.read(), audio / (2 if format == "fuss" else 1), atol=4e-5)
+
+
+def test_mixtures_of_test_clips_are_not_exported_for_training(corpus, tmp_path):
+    clips = read_sources(corpus).with_columns(split=pl.lit("test"))
+    mixtures = solomix.mix(clips, tmp_path / "set", 2, seconds=1, strategy="random", workers=1)
+    assert solomix.export(mixtures, tmp_path / "out", format="fuss", workers=1).counts == {"eval": 2}
+    assert set(read_sources(mixtures)["split"]) == {"test"}
+
+
+@pytest.mark.parametrize("kind", [pl.Boolean, pl.String])
+def test_a_label_that_a_model_gave_is_marked(corpus, tmp_path, kind):
+    clips = read_sources(corpus).with_columns(
+        split=None, model_labelled=(pl.col("label") == "rain").cast(kind)
+    )
+    out = solomix.export(clips, tmp_path / "out", format="audiofolder", workers=1).folder
+    assert pl.read_parquet(out / "train/metadata.parquet").filter("model_labelled")["label"].to_list() == [
+        "rain"
+    ]
+    assert read_sources(out).filter(model_labelled="true")["label"].to_list() == ["rain"]

@@ -114,3 +114,9 @@ def test_a_faulty_table_is_explained(tmp_path, text, message):
     (tmp_path / "items.csv").write_text(text)
     with pytest.raises(solomix.SolomixError, match=message):
         read_items(tmp_path / "items.csv")
+
+
+@pytest.mark.parametrize("names", [["fit", "holdout"], ["train-clean-100", "test-clean"], ["val", "test"]])
+def test_items_come_from_a_held_out_split_of_any_name(tmp_path, names):
+    source = corpus(tmp_path, labels=["dog;rain"] * 2, split=names)
+    assert solomix.draw_items(source)["audio"].to_list() == [str(tmp_path / "1.wav")]

@@ -12,6 +12,7 @@ from solomix.io.locations import Location
 from solomix.messages import counted, log, some_of
 
 FILE_FINGERPRINT = r"^\d+\|"  # a corpus may have its own column of that name
+CURATED_FINGERPRINT = "curated_fingerprint"  # in the manifest that `split` makes of a run
 SAME_DURATION_S = 0.002
 
 
@@ -30,13 +31,29 @@ def without_replaced(
     message = (
         f"The audio of {replaced.height:,} of the run's {counted(used.height, 'usable clip')} has changed "
         f"since {run} was curated: {some_of(replaced['path'].unique(maintain_order=True).to_list())}. "
-        f"`solomix curate {run}` scores the new audio."
+        f"`solomix curate SOURCE --out {run}` scores the new audio."
     )
     if replaced.height == used.height:
         raise SolomixError(message)
     log.warning(f"{message} Until then it is left out.")
     is_kept = ~pl.col("clip_id").is_in(replaced["clip_id"].implode())
     return clips.filter(is_kept), segments.filter(is_kept)
+
+
+def without_changed_rows(rows: pl.DataFrame, column: str, source: str) -> pl.DataFrame:
+    """The same for rows that were taken from a run, with their files' fingerprints in `column`."""
+    if not {"path", column} <= set(rows.columns):
+        return rows
+    is_replaced = has_changed(rows["path"], rows[column].cast(pl.String))
+    if paths := rows["path"].filter(is_replaced).unique(maintain_order=True).to_list():
+        message = (
+            f"Audio in {source} has changed since it was curated: {some_of(paths)}. Curate it again and make "
+            f"the table anew, or remove its column '{column}'."
+        )
+        if is_replaced.all():
+            raise SolomixError(message)
+        log.warning(f"{message} Until then it is left out.")
+    return rows.filter(~is_replaced)
 
 
 def _replaced_by_scores(scores: Location, clips: pl.DataFrame) -> pl.DataFrame:

@@ -26,6 +26,7 @@ from solomix.corpus.readers.parquet import holds_audio
 from solomix.corpus.readers.results import read_mixture_set, read_run
 from solomix.corpus.readers.rows import OWN_RECORDING, as_clip_table
 from solomix.corpus.readers.shards import read_shards
+from solomix.corpus.replaced import CURATED_FINGERPRINT, without_changed_rows
 from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
@@ -83,6 +84,7 @@ def read_sources(
     tables: list[pl.DataFrame] = []
     for source in sources:
         name, clips = _named_clips(source, keep_absent, keep_multi)
+        clips = without_changed_rows(clips, CURATED_FINGERPRINT, name)
         clips = _locate_files(clips.sort("clip_id", maintain_order=True), name, keep_absent)
         tables.append(_with_distinct_ids(clips, tables) if tables else clips)
     try:

@@ -2,9 +2,11 @@
 
 import io
 import json
+from typing import Any
 
 import polars as pl
 
+from solomix.corpus.flags import MODEL_LABELLED
 from solomix.exports import ATTRIBUTION_FILE
 from solomix.exports.format import Draft, Format, Written
 from solomix.exports.items import CLIP_RECORD, MIXTURE_RECORD, POSITION_RECORD, TEXT
@@ -13,9 +15,13 @@ from solomix.exports.items import CLIP_RECORD, MIXTURE_RECORD, POSITION_RECORD, 
 def _finish(draft: Draft) -> None:
     widest = max((each for written in draft.splits.values() for each in written), key=lambda w: len(w.files))
     columns = ["file_name", *(f"stem{index}_file_name" for index in range(len(widest.files) - 1))]
-    schema = dict.fromkeys(columns, TEXT) | (MIXTURE_RECORD if widest.item.mixture else CLIP_RECORD)
+    schema: dict[str, Any] = dict.fromkeys(columns, TEXT) | (
+        MIXTURE_RECORD if widest.item.mixture else CLIP_RECORD
+    )
     if any(each.item.num_channels > 1 for written in draft.splits.values() for each in written):
         schema |= POSITION_RECORD
+    if any(each.item.sounds[0].model_labelled for written in draft.splits.values() for each in written):
+        schema[MODEL_LABELLED] = pl.Boolean()
 
     def row(each: Written) -> dict[str, object]:
         return (

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from solomix.corpus.flags import MODEL_LABELLED
+from solomix.corpus.readers.results import split_of_set
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
@@ -54,6 +56,7 @@ class Sound(NamedTuple):
     recording: str
     licence: str | None
     credit: str | None
+    model_labelled: bool = False
 
     @property
     def label(self) -> str | None:
@@ -94,7 +97,8 @@ class Item(NamedTuple):
     def record(self) -> dict[str, Any]:
         """All that is known of the item, for formats that take any fields."""
         if self.mixture is None:
-            return {name: getattr(self if name == "key" else self.sounds[0], name) for name in CLIP_RECORD}
+            names = [*CLIP_RECORD, *[MODEL_LABELLED] * self.sounds[0].model_labelled]
+            return {name: getattr(self if name == "key" else self.sounds[0], name) for name in names}
         is_asked_for = self.mixture["query"] is not None and not self.mixture["query_is_absent"]
         facts = self.mixture | {"key": self.key, "target_stem": 0 if is_asked_for else None}
         return {name: facts[name] for name in MIXTURE_RECORD | POSITION_RECORD if name in facts}
@@ -124,7 +128,9 @@ def unique_name(text: str) -> str:
 
 def _clip_items(clips: pl.DataFrame) -> list[Item]:
     labels = pl.concat_list("label", "labels").list.drop_nulls().list.unique(maintain_order=True)
-    sounds = [Sound(*row) for row in clips.with_columns(labels=labels).select(Sound._fields).iter_rows()]
+    marks = pl.coalesce(pl.col(f"^{MODEL_LABELLED}$").cast(pl.String), pl.lit(""))  # text, in a CSV
+    clips = clips.with_columns(labels=labels, model_labelled=marks.str.to_lowercase() == "true")
+    sounds = [Sound(*row) for row in clips.select(Sound._fields).iter_rows()]
     sounds = [
         sound._replace(clip_id=published(sound.clip_id), recording=published(sound.recording))
         for sound in sounds
@@ -157,7 +163,7 @@ def _mixture_items(folder: Location, number: int) -> list[Item]:
     if table.is_empty():
         raise SolomixError(f"{folder} is an unfinished mixture set. Run its `solomix mix` command again.")
     settings = MIXTURES.settings(path)
-    split, rate_hz = (settings.get("split") or "").lower(), settings["rate_hz"]
+    split, rate_hz = split_of_set(settings), settings["rate_hz"]
     return [
         Item(f"set{number}_{row['index']:06d}", split, _stems(folder, row), row, settings, rate_hz)
         for row in map(_published_row, upgraded(table, settings).iter_rows(named=True))

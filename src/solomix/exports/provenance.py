@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from solomix.corpus.flags import MODEL_LABELLED
 from solomix.corpus.manifest_writer import write_manifest
 from solomix.corpus.readers.manifest import FOLDER_MANIFEST
 from solomix.corpus.readers.records import joined
@@ -34,6 +35,8 @@ def write_folder_manifest(folder: Path, written: Sequence[Written]) -> None:
     schema |= dict.fromkeys(TERMS, TEXT)
     if written[0].item.mixture:
         schema |= {"query": TEXT, "query_is_absent": pl.Boolean, "distance": TEXT}
+    if any(each.item.sounds[0].model_labelled for each in written):
+        schema[MODEL_LABELLED] = pl.Boolean
     rows = [row | {"split": each.item.split} for each in written for row in _manifest_rows(each)]
     write_manifest(folder / FOLDER_MANIFEST, pl.from_dicts(rows, schema))
 
@@ -50,6 +53,7 @@ def _manifest_rows(written: Written) -> Iterator[dict[str, Any]]:
         stems or ([] if mixture else [whole]), item.sounds, distances, strict=False
     ):
         facts = {"labels": sound.labels, "captions": sound.captions, "distance": distance}
+        facts[MODEL_LABELLED] = sound.model_labelled
         yield {"path": file, "role": "stem" if stems else "clip"} | facts | _terms([sound])
 
 

@@ -14,7 +14,7 @@ from solomix.corpus import ontology
 from solomix.corpus.outputs import new_table_file
 from solomix.corpus.readers.files import real_paths
 from solomix.corpus.sources import Sources, as_sources, read_sources
-from solomix.corpus.splits import TEST_SPLITS
+from solomix.corpus.splits import TEST_SPLITS, split_role
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.io.locations import Url, locate
@@ -54,7 +54,8 @@ def draw_items(
     """Draw `count` items for each benchmark from captioned corpora or mixture sets, and write the CSV `out`.
 
     A benchmark is a source, or a value of its `benchmark` column. With `by_setting`, it is Indoor+City,
-    Outdoor+Wild or Music. A corpus that has a test split gives only that, unless `split` names another.
+    Outdoor+Wild or Music. A corpus gives only its test split, or else its other held-out ones, unless `split`
+    names one.
     """
     if count < 1:
         raise SolomixError(f"The count must be 1 or more, not {count}.")
@@ -84,10 +85,14 @@ def _candidates(
             )
         return mixture_items(MixtureSet.open(folder), rng, by_setting)
     clips = read_sources(source, split)
-    is_test = pl.col("split").is_in(TEST_SPLITS).fill_null(False)
-    kept = clips.filter(is_test | ~is_test.any().over("corpus"))
+    held_out = [name for name in clips["split"].drop_nulls().unique() if split_role(name) == "held out"]
+    kept = clips
+    for names in (TEST_SPLITS, held_out):
+        is_wanted = pl.col("split").is_in(pl.Series(names, dtype=pl.String).implode()).fill_null(False)
+        kept = kept.filter(is_wanted | ~is_wanted.any().over("corpus"))
     if len(kept) < len(clips):
-        log.info(f"{source}: drawing from the test split. Name another with --split.")
+        splits = " and ".join(kept["split"].drop_nulls().unique().sort())
+        log.info(f"{source}: drawing from the {splits} split. Name another with --split.")
     return clip_items(kept, rng, by_setting)
 
 

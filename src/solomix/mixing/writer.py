@@ -83,6 +83,7 @@ def _check_shared(_: Sequence[int], mark: Path, bank: Path) -> None:
 def _settings(mixer: Mixer) -> dict[str, Any]:
     bank, scene = mixer.bank, mixer.options.model_dump()
     clips = repr([bank.clip_ids, bank.num_blocks, bank.lead_samples, bank.scales])
+    splits = mixer.clips["split"].drop_nulls().unique()
     settings = {key: value for key, value in scene.items() if key not in ("name", "background")} | {
         "scene": mixer.options.name,
         "scene_background": scene["background"],
@@ -91,6 +92,7 @@ def _settings(mixer: Mixer) -> dict[str, Any]:
         "sources": [full_location(source) for source in mixer.sources],
         "background": [full_location(source) for source in mixer.background],
         "split": mixer.split,
+        "clips_split": splits[0] if len(splits) == 1 else None,
         "judge": mixer.judge_name,
         "clips": hashlib.sha256(clips.encode()).hexdigest()[:16],
     }
@@ -101,7 +103,7 @@ def _check_settings(old: dict[str, Any], new: dict[str, Any], out: Path) -> None
     """A set is only ever extended, never blended with another."""
     old = json.loads(Scene.of().model_dump_json()) | {"layout": "mono", "num_channels": 1} | old
     # Sources may move, and a scene may be renamed. The recipes show whether they give the same mixtures.
-    free = ("sources", "background", "scene", "channels")
+    free = ("sources", "background", "scene", "channels", "clips_split")
     if changed := [name for name in new if name not in free and new[name] != old.get(name)]:
         raise _other_settings(out, ", ".join(changed))
 

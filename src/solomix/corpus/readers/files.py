@@ -42,11 +42,12 @@ def _is_attribution(path: Location) -> bool:
         return file.read(len(EXPORT_HEADER)) == EXPORT_HEADER
 
 
-# The file that marks a run, a mixture set or an export, and the test that it is solomix's own.
+# The file that marks a run, a mixture set, an export or a study, and the check that it is solomix's own.
 OWN_OUTPUTS: dict[str, Callable[[Location], bool]] = {
     RUN_CLIPS_FILE: RUN_CLIPS.matches,
     MIXTURES_FILE: MIXTURES.matches,
     "attribution.csv": _is_attribution,
+    "study.sqlite": lambda path: (path.parent / "sounds/00001-original.wav").is_file(),
 }
 
 

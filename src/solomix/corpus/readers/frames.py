@@ -9,15 +9,14 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.fingerprints import has_changed
 from solomix.corpus.flags import AUDIT_COLUMNS, OVERRIDE_COLUMNS
 from solomix.corpus.readers.manifest import COLUMNS, manifest_rows
 from solomix.corpus.readers.rows import FINGERPRINT, RUN_COLUMNS, as_clip_table, common_folder, stretch_id
+from solomix.corpus.replaced import without_changed_rows
 from solomix.corpus.reviewed import REVIEW_COLUMNS
 from solomix.errors import SolomixError
 from solomix.io.folders import cache_folder
 from solomix.io.members import without_place
-from solomix.messages import log, some_of
 from solomix.tables.user_tables import with_known_names
 from solomix.tables.versioned import TableFormat
 
@@ -53,8 +52,9 @@ def read_frame(frame: Any) -> pl.DataFrame:
     if rows.is_empty():
         raise SolomixError("The table has no rows. Check the filter that made it.")
     if "clip_id" in rows.columns and "p_single" in rows.columns:  # from a run, as `read_run` gives them
-        rows = _without_replaced(rows).drop(*RUN_COLUMNS, *REVIEW_COLUMNS, FINGERPRINT, strict=False)
-        rows = rows.drop(*AUDIT_COLUMNS, *OVERRIDE_COLUMNS, strict=False)
+        rows = without_changed_rows(rows, FINGERPRINT, "the table")
+        findings = (*RUN_COLUMNS, *REVIEW_COLUMNS, *AUDIT_COLUMNS, *OVERRIDE_COLUMNS, FINGERPRINT)
+        rows = rows.drop(findings, strict=False)
     rows = with_known_names(rows.rename({"clip_id": GIVEN_ID}, strict=False), NAME, COLUMNS, ["path"])
     rows = manifest_rows(rows, NAME, Path.cwd())
     if GIVEN_ID in rows.columns:
@@ -65,19 +65,6 @@ def read_frame(frame: Any) -> pl.DataFrame:
         is_usable = ids.drop_nulls().n_unique() == len(rows)  # two runs' ids may clash
         rows = rows.drop(GIVEN_ID).with_columns([ids] if is_usable else [])
     return as_clip_table(rows, common_folder(rows.select(without_place(pl.col("path"))).to_series()))
-
-
-def _without_replaced(rows: pl.DataFrame) -> pl.DataFrame:
-    """A run's verdicts are about the audio that was scored, and not about whatever now has its path."""
-    if not {"path", FINGERPRINT} <= set(rows.columns):
-        return rows
-    is_replaced = has_changed(rows["path"], rows[FINGERPRINT])
-    if paths := rows["path"].filter(is_replaced).unique(maintain_order=True).to_list():
-        message = f"Audio in the table has changed since it was curated: {some_of(paths)}. Curate it again."
-        if is_replaced.all():
-            raise SolomixError(message)
-        log.warning(f"{message} Until then it is left out.")
-    return rows.filter(~is_replaced)
 
 
 def _as_polars(frame: Any) -> pl.DataFrame:

@@ -67,7 +67,7 @@ def label_of_folder(name: str) -> str | None:
     words = set(_words(name))
     if len(words) > 1:  # "audio_train" is a split's folder, though "train" alone may be the vehicle
         words.discard("train")
-    return None if words <= TAGS | GENERIC_WORDS else unicodedata.normalize("NFC", name)
+    return None if words <= TAGS | GENERIC_WORDS else name
 
 
 def _words(text: str) -> list[str]:

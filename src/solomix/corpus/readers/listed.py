@@ -16,6 +16,7 @@ from solomix.corpus.readers.rows import as_clip_table, as_prefix, common_folder
 from solomix.errors import SolomixError
 from solomix.io.locations import Location, locate
 from solomix.io.members import is_parquet
+from solomix.messages import log
 from solomix.tables.user_tables import unzipped
 
 NOT_RELATIVE = r"^\s*($|[/~]|[\w+.-]+:[/\\])"  # blank, absolute, or a URL
@@ -69,4 +70,6 @@ def _audio_folder(paths: pl.Series, manifest: Location) -> Location:
     def holds_any(folder: Location) -> bool:  # the first file nearly always answers
         return any(any(real_paths(absolute_paths(some, manifest, folder))) for some in (names[:1], names))
 
-    return next(filter(holds_any, dict.fromkeys(folders)), manifest.parent)
+    if (found := next(filter(holds_any, dict.fromkeys(folders)), manifest.parent)) != manifest.parent:
+        log.warning(f"{manifest} names no file in its own folder, so its paths are taken from {found}.")
+    return found

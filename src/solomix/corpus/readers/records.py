@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
-from unicodedata import normalize
 
 import polars as pl
 
@@ -84,8 +83,4 @@ def joined(texts: Iterable[str | None]) -> str | None:
 
 def _texts(value: Any) -> list[str]:
     values = [each for each in (value if isinstance(value, list) else [value]) if each == each]  # not NaN
-    return [
-        text
-        for each in values
-        if isinstance(each, str | int | float) and (text := normalize("NFC", str(each)).strip())
-    ]
+    return [text for each in values if isinstance(each, str | int | float) and (text := str(each).strip())]

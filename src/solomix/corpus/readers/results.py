@@ -1,5 +1,7 @@
 """Folders that solomix wrote, as sources: a run, and a mixture set."""
 
+from typing import Any
+
 import polars as pl
 
 from solomix.corpus.flags import MODEL_LABELLED, in_use
@@ -59,6 +61,11 @@ def with_provenance(segments: pl.DataFrame, clips: pl.DataFrame) -> pl.DataFrame
     return segments.join(inherited, "clip_id", "left", maintain_order="left")
 
 
+def split_of_set(settings: dict[str, Any]) -> str:
+    """The split that a mixture set was asked for, or else the only one that its clips have, or else ""."""
+    return (settings.get("split") or settings.get("clips_split") or "").lower()
+
+
 def read_mixture_set(folder: Location) -> pl.DataFrame:
     """Its mixtures and their stems, told apart by a `role` column."""
     table = MIXTURES.read(path := folder / MIXTURES_FILE)
@@ -71,6 +78,6 @@ def read_mixture_set(folder: Location) -> pl.DataFrame:
     stems = stems.with_columns(pl.concat_list("captions").list.drop_nulls(), role=pl.lit("stem"))
     rows = pl.concat([mixtures, stems], how="diagonal").with_columns(
         path=as_prefix(folder) + pl.col("path"),
-        split=pl.lit(MIXTURES.settings(path).get("split"), pl.String).str.to_lowercase(),
+        split=pl.lit(split_of_set(MIXTURES.settings(path)) or None, pl.String),
     )
     return as_clip_table(rows, folder)

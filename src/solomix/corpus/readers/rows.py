@@ -42,6 +42,11 @@ def as_clip_table(rows: pl.DataFrame, root: Location) -> pl.DataFrame:
         for name, dtype in CLIP_SCHEMA.items()
     )
     rows = rows.with_columns(file_id(root).alias(FILE_ID))
+    # macOS writes "café" in another Unicode form, which would count as another class.
+    rows = rows.with_columns(
+        pl.col("label").str.normalize("NFC"),
+        pl.col("labels", "captions").list.eval(pl.element().str.normalize("NFC")),
+    )
     label, labels = pl.col("label"), pl.col("labels")
     rows = rows.with_columns(
         clip_id=pl.coalesce("clip_id", stretch_id(pl.col(FILE_ID))),
