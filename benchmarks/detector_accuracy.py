@@ -52,7 +52,7 @@ def examples(clips, sources, pairs):
     for clip in clips.drop_nulls("rating").iter_rows(named=True):
         audio = read_audio(clip["path"], RATE_HZ, clip["start_s"], clip["end_s"])
         yield audio, clip["corpus"].lower(), clip["label"], clip["clip_id"], int(clip["rating"])
-    bank, clips = open_bank(clips.filter(pl.col("rating").ne_missing(0)), sources, RATE_HZ)
+    bank, clips = open_bank(clips.filter(pl.col("rating").ne_missing(0)), RATE_HZ)
     events = ((clips["kind"] == "event") & (pl.Series(bank.num_blocks) >= 50)).cast(pl.Float64)
     backgrounds = (clips["kind"] == "background").cast(pl.Float64)
     roles = clips.with_columns(

@@ -220,7 +220,7 @@ def main():
     args = parser.parse_args()
     everything, detector = read_test_clips(args.sources, args.split), args.detector
     usable = everything.filter(pl.col("rating").ne_missing(0), pl.col("kind").is_in(["event", "background"]))
-    bank, clips = open_bank(usable, args.sources, RATE)
+    bank, clips = open_bank(usable, RATE)
     clips = clips.with_columns(blocks=pl.Series(bank.num_blocks)).filter(pl.col("blocks") >= 50)
     events = clips.filter(kind="event")
 

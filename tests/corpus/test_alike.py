@@ -35,7 +35,7 @@ def test_the_solo_sampler_mixes_every_pair_of_classes_but_the_alike(tmp_path):
     labels = ["bell", "cowbell", "liquid", "siren", "water"]
     for label in labels:
         save(tmp_path / label / "0.wav", tone(440, 1))
-    bank, clips = open_bank(read_sources(tmp_path), [tmp_path], 16_000, workers=1)
+    bank, clips = open_bank(read_sources(tmp_path), 16_000, workers=1)
     roles = {f"as_{role}": pl.lit(1.0) for role in ("target", "interferer", "background", "noise_floor")}
     sampler = SoloSampler(bank, clips.with_columns(**roles), seed=0)
     label_of = dict(clips.select("clip_id", "label").rows())

@@ -20,7 +20,7 @@ def cache(tmp_path_factory, monkeypatch):
 
 
 def opened(folder):
-    return open_bank(read_sources([folder]), [folder], RATE, workers=1)
+    return open_bank(read_sources([folder]), RATE, workers=1)
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def test_a_shortened_bank_is_built_again(tmp_path):
 def test_files_alike_in_name_size_and_time_keep_their_own_audio(tmp_path):
     for name, hz in (("a", 300), ("b", 3_000)):
         os.utime(save(tmp_path / name / "1.wav", tone(hz, 1)), (0, 0))
-        bank, _ = open_bank(read_sources([tmp_path / name]), [tmp_path], RATE)
+        bank, _ = open_bank(read_sources([tmp_path / name]), RATE)
         np.testing.assert_allclose(bank.audio(0), tone(hz, 1), atol=1e-4)
 
 

@@ -46,7 +46,7 @@ def test_a_detector_is_taught_the_complexity_and_features_of_real_clips_that_lac
 
     for name in "abc":
         save(tmp_path / "chirps" / f"{name}.wav", chirps(9_600), subtype="FLOAT")
-    bank, clips = open_bank(read_sources(tmp_path), [tmp_path], RATE, workers=1)
+    bank, clips = open_bank(read_sources(tmp_path), RATE, workers=1)
     clips = clips.with_columns(origin=pl.Series(["real", "real", "talker"]), pc=pl.Series([4.0, None, None]))
     clips, features = ask_audiobox(bank, clips, bfloat16=False)
     assert clips["pc"].to_list() == [4.0, pytest.approx(OFFICIAL[9_600][0], abs=0.01), None]

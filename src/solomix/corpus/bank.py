@@ -9,7 +9,7 @@ import os
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -86,7 +86,7 @@ class Bank:
 
 
 def open_bank(
-    clips: pl.DataFrame, sources: Sequence[str | Path], rate_hz: int, workers: int | Engine | None = None
+    clips: pl.DataFrame, rate_hz: int, workers: int | Engine | None = None
 ) -> tuple[Bank, pl.DataFrame]:
     """Decode the clips that the bank lacks. Returns it with the usable clips, and names the others."""
     files, home = fingerprinted(clips), cache_root() / "banks" / f"{rate_hz}hz-v{DECODER_VERSION}"

@@ -87,7 +87,7 @@ def load_corpus(
         check_known(clips.filter(is_wanted(clips, scene)), descriptions, answers, name)
     settings = settings_of(descriptions) if scene.same_setting else None
 
-    bank, clips = open_bank(clips, sources, scene.rate_hz, workers)
+    bank, clips = open_bank(clips, scene.rate_hz, workers)
     if backgrounds and not clips["is_background"].any():
         raise SolomixError("No clip of the background holds sound. Give one with audible clips.")
     if is_default:

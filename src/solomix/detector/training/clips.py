@@ -53,7 +53,7 @@ def prepare_clips(
         )
     shares = {"train": 1 - data.validation_share, "validation": data.validation_share}
     parts = [part.with_columns(held_out=assign_splits(part, shares, seed) == "validation") for part in parts]
-    bank, clips = open_bank(pl.concat(parts, how="diagonal_relaxed"), [*sources, folder], RATE_HZ)
+    bank, clips = open_bank(pl.concat(parts, how="diagonal_relaxed"), RATE_HZ)
     is_unfamiliar = label.is_in(data.unfamiliar_labels).fill_null(False) & (pl.col("origin") == REAL)
     return bank, clips.with_columns(
         pl.col("kind").fill_null("event"),

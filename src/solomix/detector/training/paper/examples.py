@@ -41,7 +41,7 @@ def split_clips(
             f"{named} holds no backgrounds, and half of the mixtures need one. Add --background with TAU or "
             "a folder of ambiences, or give some clips the kind 'background' in a manifest."
         )
-    bank, clips = open_bank(clips, everything, RATE_HZ)
+    bank, clips = open_bank(clips, RATE_HZ)
     is_long_enough = pl.Series(bank.num_blocks) >= TARGET_RANGE_S[0] * levels.BLOCKS_PER_S
     is_background = pl.col("is_background")
     clips = clips.with_columns(
