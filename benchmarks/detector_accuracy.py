@@ -48,7 +48,7 @@ def read_test_clips(sources, split):
     )
 
 
-def examples(clips, sources, pairs):
+def examples(clips, pairs):
     for clip in clips.drop_nulls("rating").iter_rows(named=True):
         audio = read_audio(clip["path"], RATE_HZ, clip["start_s"], clip["end_s"])
         yield audio, clip["corpus"].lower(), clip["label"], clip["clip_id"], int(clip["rating"])
@@ -66,7 +66,7 @@ def examples(clips, sources, pairs):
 
 def make(bench, sources, split, pairs):
     rows = []
-    for number, (audio, *facts) in enumerate(examples(read_test_clips(sources, split), sources, pairs)):
+    for number, (audio, *facts) in enumerate(examples(read_test_clips(sources, split), pairs)):
         write_wav(bench / "audio" / (name := f"{number:05d}.wav"), audio, RATE_HZ)
         rows.append((name, *facts))
     pl.DataFrame(rows, ["name", "set", "label", "source", "single"], orient="row").write_csv(

@@ -38,11 +38,8 @@ def split(
 
     `fractions` are weights, in any scale. `split` divides only that one of the sources' own splits.
     """
-    sources, out, fractions = (
-        as_sources(sources),
-        new_table_file(out, MANIFEST_SUFFIXES),
-        _normalised(fractions),
-    )
+    sources, out = as_sources(sources), new_table_file(out, MANIFEST_SUFFIXES)
+    fractions = _normalised(fractions)
     clips = _read_clips(sources, split)
     if clips.schema.get("role") == pl.String and "mixture" in clips["role"]:  # FUSS, or an export
         raise SolomixError(f"{clips.filter(role='mixture')['path'][0]} is a mixture, and {NO_MIXTURES}")
@@ -81,11 +78,8 @@ def overlap(
     both = pl.concat(clips.select(list(CLIP_SCHEMA)) for clips in (train_clips, test_clips))
     if not metadata_only:
         groups = sound_groups(both, workers)
-        train_groups, test_groups = (
-            groups["group"][: train_clips.height],
-            groups["group"][train_clips.height :],
-        )
-        is_shared |= test_groups.is_in(train_groups.implode())
+        train_groups = groups["group"].head(train_clips.height)
+        is_shared |= groups["group"].slice(train_clips.height).is_in(train_groups.implode())
         both = both.filter(groups["problem"].is_not_null())
     if both.height and not metadata_only:
         log.info(f"Only the metadata is compared for {counted(both.height, 'clip')} with no readable sound.")

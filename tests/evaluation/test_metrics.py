@@ -21,7 +21,8 @@ def test_metrics_agree_with_torchmetrics(seed):
     tensors = [torch.from_numpy(audio).double() for audio in pair]
     expected = reference.scale_invariant_signal_distortion_ratio(*tensors).numpy()
     assert metrics.si_sdr(*pair) == pytest.approx(expected, abs=1e-5)
-    assert metrics.sdr(*pair) == pytest.approx(reference.signal_noise_ratio(*tensors).numpy(), abs=1e-5)
+    sdr = metrics.sdr_of_products(*metrics.products(*pair))
+    assert sdr == pytest.approx(reference.signal_noise_ratio(*tensors).numpy(), abs=1e-5)
 
 
 @pytest.mark.parametrize("metric", [metrics.si_sdr, metrics.sdr])

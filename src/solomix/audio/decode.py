@@ -104,12 +104,7 @@ def stream_audio(
                 kept.add(piece, rate_hz)
             yield piece.T
         cut_off_s = recording.known.cut_off_s
-        if (
-            on_cut_off
-            and cut_off_s is not None
-            and start_s <= cut_off_s
-            and (end_s is None or cut_off_s < end_s)
-        ):
+        if on_cut_off and cut_off_s is not None and start_s <= cut_off_s < (end_s or math.inf):
             on_cut_off(cut_off_s)
     if kept.duration_s and kept.varying < MIN_IN_BAND_SHARE * own.varying:
         reason = (

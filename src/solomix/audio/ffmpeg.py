@@ -75,7 +75,7 @@ class Track:
         try:
             with ExitStack() as stack:
                 placed = self._from(view, start_s, stack)
-                for block in _packed(placed, start_s - CELL_S, end_s + CELL_S):
+                for block in _as_blocks(placed, start_s - CELL_S, end_s + CELL_S):
                     reached_s = (block.first + len(block.samples)) / block.rate_hz
                     yield block
         except av.FFmpegError as error:
@@ -144,10 +144,10 @@ class Track:
         origin_s = self.checkpoints[0].origin_s
         frames = self._sought(view, Checkpoint(target_s, origin_s + target_s, None, origin_s), stack)
         landed = list(itertools.islice(frames, 8))
-        stamped = [frame for frame in landed if frame.timestamp_s is not None]
-        times_s = [self._on_grid((frame.timestamp_s or 0.0) - origin_s) for frame in stamped]
+        timed = [frame for frame in landed if frame.timestamp_s is not None]
+        times_s = [self._on_grid((frame.timestamp_s or 0.0) - origin_s) for frame in timed]
         is_even = all(frame.duration_s == self.frame_s for frame in landed[:-1])
-        if not (times_s and is_even and None not in times_s and stamped[0] is landed[0]):
+        if not (times_s and is_even and None not in times_s and timed[0] is landed[0]):
             return None
         if (time_s := times_s[0] or 0.0) > target_s + WARM_UP_S / 4:
             return None
@@ -235,7 +235,7 @@ class Track:
             time_s += frame.duration_s
 
 
-def _packed(placed: Iterable[tuple[float, Frame]], start_s: float, end_s: float) -> Iterator[Block]:
+def _as_blocks(placed: Iterable[tuple[float, Frame]], start_s: float, end_s: float) -> Iterator[Block]:
     """Unbroken blocks of floats from about `start_s` to `end_s`, with silence wherever no frame is."""
     done_s = min(max(0.0, start_s), NEVER_S)  # all before this has been given, or is not wanted
     for (run_start_s, rate_hz, channels, *_), run in itertools.groupby(
@@ -247,10 +247,10 @@ def _packed(placed: Iterable[tuple[float, Frame]], start_s: float, end_s: float)
             yield Block(np.zeros((min(step, silent_end - at), channels), np.float32), rate_hz, at)
         if run_start_s >= end_s:
             return
-        packer = av.AudioResampler("flt", frame_size=step)
+        resampler = av.AudioResampler("flt", frame_size=step)
         for _, audio in itertools.chain(run, [(None, None)]):
-            for packed in packer.resample(audio):
-                samples = packed.to_ndarray().reshape(packed.samples, channels)
+            for floats in resampler.resample(audio):
+                samples = floats.to_ndarray().reshape(floats.samples, channels)
                 skipped = min(max(0, done - first), len(samples))
                 yield Block(samples[skipped:], rate_hz, first + skipped)
                 first += len(samples)
@@ -306,12 +306,9 @@ def _intact_frames(
         for number, audio in enumerate(frames):
             if damage and decoded_s > lenient_s and packet.size:
                 raise damage
-            has_timestamp = not number and audio.pts is not None and packet.time_base
-            timestamp_s = (
-                audio.pts * packet.time_base.numerator / packet.time_base.denominator
-                if has_timestamp
-                else None
-            )
+            timestamp_s = None
+            if not number and audio.pts is not None and packet.time_base:
+                timestamp_s = audio.pts * packet.time_base.numerator / packet.time_base.denominator
             frame = Frame(audio, timestamp_s, packet.pos)
             damage, decoded_s = None, decoded_s + frame.duration_s
             yield frame

@@ -1,8 +1,6 @@
 """Find where a file's audio lies. Decoders stop at the end of the first of several joined files, and
 believe a size field that is too small, so each part is found here and decoded as a file of its own."""
 
-import io
-import os
 import re
 import statistics
 import struct
@@ -11,6 +9,8 @@ from itertools import pairwise
 from typing import Any, BinaryIO
 
 import soundfile
+
+from solomix.io.ranges import SizedFile
 
 HEAD_BYTES = 4096
 SCAN_BYTES = 1 << 20
@@ -34,22 +34,12 @@ class Part:
     is_cut_off: bool = False
 
 
-class ByteRange(io.RawIOBase):
+class ByteRange(SizedFile):
     """Some of a file, as a file with a position of its own."""
 
     def __init__(self, file: BinaryIO, start: int, end: int) -> None:
-        self.file, self.start, self.size, self.position = file, start, end - start, 0
+        self.file, self.start, self.size = file, start, end - start
         self.name = file.name  # FFmpeg knows some formats only by their suffix
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = max(0, offset + (0, self.position, self.size)[whence])
-        return self.position
 
     def readinto(self, buffer: Any) -> int:
         data = read_at(self.file, self.start + self.position, min(len(buffer), self.size - self.position))

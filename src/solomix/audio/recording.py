@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -74,7 +75,8 @@ class Recording:
         return self.known.form
 
     def duration_s(self) -> float:
-        return _result(self._blocks(math.inf, math.inf))
+        deque(self._blocks(math.inf, math.inf), maxlen=0)  # this measures each part
+        return sum(self.known.durations_s.values())
 
     def polarity(self) -> Polarity | None:
         """None if the file's start is damaged, which need not spoil a later stretch."""
@@ -92,8 +94,8 @@ class Recording:
                 self.known.polarity = Polarity.of(block.samples[: 1 if is_mono else None])
             yield block
 
-    def _blocks(self, start_s: float, end_s: float) -> Generator[Block, None, float]:
-        """Part after part. Returns the time at which it stopped."""
+    def _blocks(self, start_s: float, end_s: float) -> Iterator[Block]:
+        """Part after part, noting the duration of each that is read to its end."""
         byte, offset_s = 0, 0.0
         while byte < self.size and offset_s < end_s + CELL_S:
             if not byte and end_s + CELL_S < flac_duration_s(self.head) and not self.known.parts:
@@ -106,13 +108,12 @@ class Recording:
                 reading = self._part_blocks(part, max(0.0, start_s - offset_s), end_s - offset_s)
                 duration_s = yield from _shifted(reading, offset_s)
                 if offset_s + duration_s >= end_s + CELL_S / 2:  # it may go on, so this is not its duration
-                    return offset_s + duration_s
+                    return
                 if byte not in self.known.durations_s and self._is_cut_off(part, duration_s):
                     self.known.cut_off_s = offset_s + duration_s
                     log.warning(f"{self.path} is cut off after {offset_s + duration_s:.1f} s.")
                 self.known.durations_s[byte] = duration_s
             byte, offset_s = part.end, offset_s + duration_s
-        return offset_s
 
     def _is_cut_off(self, part: Part, duration_s: float) -> bool:
         track = self.known.tracks.get(part.start)
@@ -176,11 +177,3 @@ def _shifted(blocks: Generator[Block, None, float], offset_s: float) -> Generato
         return end.value
     finally:
         blocks.close()
-
-
-def _result(blocks: Generator[Block, None, float]) -> float:
-    try:
-        while True:
-            next(blocks)
-    except StopIteration as end:
-        return end.value

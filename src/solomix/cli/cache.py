@@ -1,12 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from solomix.cli.summary import Summary
 from solomix.errors import SolomixError
-
-if TYPE_CHECKING:
-    from solomix.io.cache import Entry
+from solomix.io.cache import KINDS, Entry, cache_entries, cache_root, prune_cache
 
 
 def cache(
@@ -24,8 +22,6 @@ def cache(
     ] = None,
 ) -> Summary:
     """List what the cache holds, or prune it."""
-    from solomix.io.cache import KINDS, cache_entries, cache_root, prune_cache
-
     if older_than is not None and not (prune and older_than >= 0):
         raise SolomixError(
             "--older-than takes 0 or more days and needs --prune, as in --prune --older-than 30."
@@ -45,11 +41,11 @@ def cache(
     return Summary(facts | {"in_use_bytes": _bytes(spared)}, "\n".join(lines))
 
 
-def _bytes(entries: list["Entry"]) -> int:
+def _bytes(entries: list[Entry]) -> int:
     return sum(entry.size_bytes for entry in entries)
 
 
-def _size(entries: list["Entry"]) -> str:
+def _size(entries: list[Entry]) -> str:
     from rich.filesize import decimal
 
     return decimal(_bytes(entries))

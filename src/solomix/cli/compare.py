@@ -3,10 +3,8 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    SOURCE_KINDS,
-    Device,
-)
+import solomix
+from solomix.cli.options import SOURCE_KINDS, Device
 from solomix.cli.summary import Summary
 from solomix.io.folders import REPORT_FILE
 
@@ -50,7 +48,6 @@ def compare(
     device: Device = None,
 ) -> Summary:
     """Train separators that differ in their data or model, and say which differences are more than luck."""
-    import solomix
     from solomix.engine.process import allow_more_kernels
 
     allow_more_kernels()

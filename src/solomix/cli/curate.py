@@ -4,15 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from solomix.cli.options import (
-    Detector,
-    Device,
-    Engine,
-    RayAddress,
-    Sources,
-    Split,
-    Workers,
-)
+import solomix
+from solomix.cli.options import Detector, Device, Engine, RayAddress, Sources, Split, Workers
 from solomix.cli.summary import Facts, Summary, command_line, next_steps
 from solomix.io.folders import REPORT_FILE
 from solomix.messages import counted, duration
@@ -89,8 +82,6 @@ def curate(
     Writes clips.parquet, segments.parquet and report.html into RUN, which other commands take as a SOURCE.
     A run keeps each setting until you give it again or reset it. Your audio is never changed.
     """
-    import solomix
-
     run = solomix.curate(
         sources,
         out,

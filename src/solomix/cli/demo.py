@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import solomix
 from solomix.cli.curate import run_summary
 from solomix.cli.mix import mixtures_summary
 from solomix.cli.summary import Summary, command_line, next_steps
@@ -14,7 +15,6 @@ def demo(
     ] = Path("solomix-demo"),
 ) -> Summary:
     """Try solomix on synthesised sounds: curate them, then mix what was kept."""
-    import solomix
     from solomix.demonstration import SOUNDS_FOLDER
 
     run, mixtures = solomix.demo(out)

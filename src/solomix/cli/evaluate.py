@@ -3,11 +3,8 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    Device,
-    Module,
-    TextEncoder,
-)
+import solomix
+from solomix.cli.options import Device, Module, TextEncoder
 from solomix.cli.summary import Summary
 from solomix.messages import counted
 
@@ -39,7 +36,6 @@ def evaluate(
     text_encoder: TextEncoder = None,
 ) -> Summary:
     """Score a separator on mixtures with known stems: SI-SDR, SDR and FUSS's metrics, with intervals."""
-    import solomix
     from solomix.evaluation.scores import interval_text
 
     scores = solomix.evaluate(

@@ -3,11 +3,8 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    SOURCE_KINDS,
-    Split,
-    Workers,
-)
+import solomix
+from solomix.cli.options import SOURCE_KINDS, Split, Workers
 from solomix.cli.summary import Summary
 from solomix.exports import ATTRIBUTION_FILE, FormatName
 from solomix.messages import tally
@@ -37,8 +34,6 @@ def export(
     workers: Workers = None,
 ) -> Summary:
     """Write clips or mixtures in another tool's format, with their credits."""
-    import solomix
-
     result = solomix.export(
         sources, out, format=format, licences=licences, rate_hz=rate_hz, split=split, workers=workers
     )

@@ -3,12 +3,8 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    Detector,
-    Device,
-    Seed,
-    Threshold,
-)
+import solomix
+from solomix.cli.options import Detector, Device, Seed, Threshold
 from solomix.cli.summary import Summary
 from solomix.messages import counted
 
@@ -38,7 +34,6 @@ def generate(
     device: Device = None,
 ) -> Summary:
     """Make clean clips from class names with Stable Audio Open, and keep those that the detector passes."""
-    import solomix
     from solomix.corpus.generated import REJECTED_FILE
 
     made = solomix.generate(

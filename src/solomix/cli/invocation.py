@@ -65,7 +65,7 @@ class Invocation:
 
     @contextmanager
     def serving(self, **facts: Any) -> Iterator[None]:
-        """A server's document is its link, since a script needs that while it runs."""
+        """Print a server's link as the command's summary, since a script needs it while the server runs."""
         from solomix.pages.server import announcing
 
         def announce(title: str, link: str) -> None:
@@ -139,7 +139,8 @@ def as_command(work: Callable[..., Summary | None], after_stop: str) -> Callable
         if invocation.stopper:
             import polars  # noqa: F401
 
-            invocation.stopper.take_signals()  # back from Polars, whose handler cannot wake a wait on a lock
+            # Importing Polars sets a SIGINT handler, which cannot wake a wait on a lock. Replace it.
+            invocation.stopper.take_signals()
             invocation.stopper.phase = "working"
         if "context" in own:
             arguments["context"] = context
@@ -164,7 +165,7 @@ def as_command(work: Callable[..., Summary | None], after_stop: str) -> Callable
 
 
 def _flush_or_discard(stream: TextIO) -> None:
-    """Or Python would fail to flush it as it exits, say so, and change the exit code."""
+    """Discard what cannot be written. Otherwise Python fails on it at exit, and changes the exit code."""
     try:
         stream.flush()
     except OSError:

@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    JUDGE_HELP,
-    Device,
-)
+import solomix
+from solomix.cli.options import JUDGE_HELP, Device
 from solomix.cli.summary import Summary
+from solomix.io.folders import full_path
 from solomix.messages import counted
 
 
@@ -23,10 +22,7 @@ def judge(
     device: Device = None,
 ) -> Summary:
     """Say whether each candidate sound would be far, same or close beside its base."""
-    from solomix.io.folders import full_path
-    from solomix.judges import judging
-
-    answers = judging.judge(pairs, out, judge, device=device)
+    answers = solomix.judge(pairs, out, judge, device=device)
     facts = {"out": full_path(out), "pairs": len(answers), "judged": answers["p_far"].count()}
     facts |= answers.select(far="p_far", same="p_same", close="p_close").mean().row(0, named=True)
     shares = "far {far:.0%}, same {same:.0%}, close {close:.0%}".format_map(facts)

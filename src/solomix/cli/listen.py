@@ -5,14 +5,10 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    SOURCE_KINDS,
-    Device,
-    Host,
-    Port,
-    Seed,
-)
+import solomix
+from solomix.cli.options import SOURCE_KINDS, Device, Host, Port, Seed
 from solomix.cli.summary import Summary, command_line
+from solomix.io.folders import full_path
 from solomix.messages import counted, noun
 
 
@@ -40,9 +36,6 @@ def items(
     ] = False,
 ) -> Summary:
     """Draw the items of a listening test: recordings, each with a sound to be separated from it."""
-    import solomix
-    from solomix.io.folders import full_path
-
     out = full_path(out)
     drawn = solomix.draw_items(sources, out, count=count, seed=seed, split=split, by_setting=by_setting)
     counts = dict(drawn.group_by("benchmark", maintain_order=True).len().iter_rows())
@@ -76,7 +69,7 @@ def listen(
         str,
         typer.Option(
             metavar="NAME",
-            help="Which of a system's several outputs is heard, for an item with no reference: "
+            help="Which of a system's several outputs is played, for an item with no reference: "
             "clap, clap:HUB_ID_OR_FOLDER or loudest.",
         ),
     ] = "clap",
@@ -89,9 +82,6 @@ def listen(
     device: Device = None,
 ) -> Summary:
     """Hold a blind listening test between two systems, in the browser, until Ctrl-C."""
-    import solomix
-    from solomix.io.folders import full_path
-
     with context.obj.serving(out=(out := full_path(out))):
         solomix.listen(a, b, items, out=out, host=host, port=port, pick=pick, rate_hz=rate_hz, device=device)
     return Summary({}, f"Stopped. Every vote is saved. For the results: {command_line('votes', out)}")
@@ -105,7 +95,6 @@ def votes(
     ] = None,
 ) -> Summary:
     """Count a listening test's votes, with intervals and agreement."""
-    from solomix.io.folders import full_path
     from solomix.listening import counting
     from solomix.listening.results import finding
     from solomix.listening.serving import voter_lines

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+import solomix
 from solomix.cli.options import (
     GAMMA_HELP,
     JUDGE_HELP,
@@ -111,7 +112,6 @@ def mix(
         "num_sources": None if num_sources is None else _count_or_range(num_sources),
         "targets": None if targets is None else targets.replace(",", " ").split(),
     }
-    import solomix
 
     facts, text = mixtures_summary(solomix.mix(**arguments))
     made = facts["out"]

@@ -4,13 +4,11 @@ from typing import Annotated
 
 import typer
 
+import solomix
 from solomix.cli.curate import BY_EAR, review_summary, steps_after_run
-from solomix.cli.options import (
-    Host,
-    Port,
-    Workers,
-)
+from solomix.cli.options import Host, Port, Workers
 from solomix.cli.summary import Summary, command_line, next_steps
+from solomix.io.folders import full_path
 from solomix.messages import counted
 
 RunFolder = Annotated[
@@ -21,9 +19,6 @@ FIGURE_NAMES = ("ROC AUC", "accuracy", "precision", "recall", "log loss")
 
 def review(context: typer.Context, run: RunFolder, port: Port = 0, host: Host = "127.0.0.1") -> Summary:
     """Check a run's clips by ear, in the browser, until Ctrl-C. Your decisions override the detector's."""
-    import solomix
-    from solomix.io.folders import full_path
-
     with context.obj.serving(out=full_path(run)):
         reviewed = solomix.review(run, port=port, host=host)
     facts, text = review_summary(reviewed)
@@ -49,8 +44,6 @@ def tune(
     workers: Workers = None,
 ) -> Summary:
     """Fit the detector to the clips that you marked in `solomix review`."""
-    import solomix
-
     tuning = solomix.tune(run, out, detector=detector, workers=workers)
     scores, change = tuning.scores, tuning.loss_change
     facts = {

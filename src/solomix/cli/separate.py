@@ -3,12 +3,10 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    Device,
-    Module,
-    TextEncoder,
-)
+import solomix
+from solomix.cli.options import Device, Module, TextEncoder
 from solomix.cli.summary import Summary
+from solomix.io.folders import full_path
 from solomix.messages import counted
 
 MAX_LISTED_FILES = 10
@@ -33,9 +31,6 @@ def separate(
     text_encoder: TextEncoder = None,
 ) -> Summary:
     """Separate recordings of any length and sample rate with a trained model."""
-    import solomix
-    from solomix.io.folders import full_path
-
     written = solomix.separate(
         model, sources, out, query, device=device, module=module, text_encoder=text_encoder
     )

@@ -3,15 +3,11 @@ from typing import Annotated
 
 import typer
 
-from solomix.cli.options import (
-    SOURCE_KINDS,
-    Seed,
-    Sources,
-    Split,
-    Workers,
-)
+import solomix
+from solomix.cli.options import SOURCE_KINDS, Seed, Sources, Split, Workers
 from solomix.cli.summary import Summary
 from solomix.errors import SolomixError
+from solomix.io.folders import full_path
 from solomix.messages import clips_and_segments, counted
 
 NAMES_BY_COUNT = {2: ("train", "test"), 3: ("train", "validation", "test")}
@@ -33,8 +29,6 @@ def split(
 ) -> Summary:
     """Make splits that share no recording and no copy of a sound."""
     weights = _weights(fractions)
-    import solomix
-    from solomix.io.folders import full_path
 
     out = full_path(out)
     clips = solomix.split(sources, out, fractions=weights, seed=seed, split=split, workers=workers)
@@ -69,9 +63,6 @@ def overlap(
     workers: Workers = None,
 ) -> Summary:
     """Count the test clips that share a recording or a sound with the training data."""
-    import solomix
-    from solomix.io.folders import full_path
-
     shared = solomix.overlap(
         train,
         test,

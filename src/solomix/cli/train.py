@@ -16,6 +16,7 @@ from solomix.cli.options import (
     Strategy,
 )
 from solomix.cli.summary import Summary, command_line
+from solomix.io.folders import full_path
 from solomix.messages import counted
 
 TEST_FIGURES = {"precision": "precision", "recall": "recall", "f1": "F1", "accuracy": "accuracy"}
@@ -55,7 +56,6 @@ def detector(
 ) -> Summary:
     """Train a detector, for `curate --detector`."""
     from solomix.detector.training.train import train_detector
-    from solomix.io.folders import full_path
 
     card = train_detector(
         sources,
@@ -131,7 +131,6 @@ def separator(
     """Train a separator on fresh mixtures of the training split."""
     arguments = {name: value for name, value in locals().items() if value is not None}
     from solomix.engine.process import allow_more_kernels
-    from solomix.io.folders import full_path
     from solomix.separation.train import train_separator
 
     allow_more_kernels()

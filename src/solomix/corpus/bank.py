@@ -22,7 +22,6 @@ import polars as pl
 from solomix.audio import levels
 from solomix.audio.decode import DECODER_VERSION
 from solomix.corpus.bank_files import ARRAYS, add_clips, block_bytes
-from solomix.corpus.bank_files import FULL_SCALE as FULL_SCALE
 from solomix.corpus.clip_cache import ClipCache, digest_of, report_left_out
 from solomix.corpus.fingerprints import fingerprinted
 from solomix.engine.choose import Engine

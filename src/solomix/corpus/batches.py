@@ -19,7 +19,7 @@ from solomix.io.ranges import file_state
 READ_AHEAD_BYTES = 1 << 21
 BATCH_BYTES = 48_000_000
 OVERHEAD_BYTES = 400_000  # what opening a clip costs, so that a batch of tiny files is not endless
-MANY_CLIPS = 5_000  # from here there is work enough to share, so a batch takes more tiny files
+MANY_CLIPS = 5_000  # so many clips keep every core busy, even with four times as many to a batch
 MOST_BATCHES_FOR_THREADS, MOST_CLIPS_FOR_THREADS = 24, 1_200  # processes scale further, but are slow to start
 
 ClipFile = tuple[str, str, float | None, float | None]  # fingerprint or stamp, path, start_s, end_s

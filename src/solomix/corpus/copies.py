@@ -29,7 +29,7 @@ MAX_MATCH_BITS = 16  # a match scores a point for each bit fewer
 MAX_DRIFT_TICKS = 2
 MAX_SUPPORT_BITS = 22
 MIN_SCORE, MIN_MATCHES, MIN_UNSUPPORTED_MATCHES = 16, 2, 7
-MIN_SCORE_PER_ROOT = 3.0  # for the square root of the number of landmarks in the overlap
+MIN_SCORE_PER_ROOT = 3.0  # times the square root of the number of landmarks in the overlap
 SEARCH_LANDMARKS = 150  # on each side of a candidate, in which the best offset is sought
 MATCH_REACH_TICKS = round(1 / TICK_S)  # sound within a second of a match counts as shared
 MIN_SINGLE_VOTES = 1_000
@@ -160,7 +160,8 @@ def _overlap(one: _Landmarks, other: _Landmarks, tick: int, other_tick: int) -> 
     scores = MAX_MATCH_BITS - np.bitwise_count(one.bits[partners] ^ other.bits).astype(int)
     is_aligned = np.abs(keys[partners] - wanted) <= MAX_DRIFT_TICKS
     is_match = is_aligned & (scores > 0)
-    # Beeps of different pitch can have signs that start and stop alike, so a few such matches need support.
+    # Beeps of different pitch can match in the bands that come from the waveform's sign. So a few matches
+    # count only if a band of the sound itself also roughly agrees.
     has_support = (
         is_aligned & (other.bands < SOUND_BANDS) & (scores >= MAX_MATCH_BITS - MAX_SUPPORT_BITS)
     ).any()

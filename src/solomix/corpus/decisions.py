@@ -39,7 +39,7 @@ class Decision:
     path: str
     start_s: float | None
     end_s: float | None
-    file_stamp: str  # while it is unchanged, the file need not be read to check `digest`
+    file_stamp: str  # the file's fingerprint. While it is the same, `digest` need not be checked
     digest: str | None  # of the file's bytes; None if it could not be read
     verdict: Answer | None  # None hands the clip back to the detector
     segments: tuple[Stretch, ...] | None = None  # in the file's time; a multi clip always has them
@@ -89,8 +89,8 @@ class DecisionLog(Database):
 
 
 @lru_cache(maxsize=4096)
-def file_digest(path: str, file_stamp: str) -> str | None:
-    """The stamp is only the cache's key: a long recording may hold many clips, and is read once."""
+def file_digest(path: str, fingerprint: str) -> str | None:
+    """`fingerprint` is only the cache's key: a long recording may hold many clips, and is read once."""
     try:
         return clip_digest(path).hex()[:32]
     except (OSError, ValueError):

@@ -162,29 +162,25 @@ def _local_fingerprints(paths: list[str]) -> dict[str, str]:
                     settled.add(path)
     with _remembered() as sql:
         query = f"SELECT path, state, fingerprint FROM files WHERE path IN ({','.join('?' * len(states))})"
-        rows = sql.execute(query, list(map(os.fsencode, states))) if sql else ()
-        found |= {
-            os.fsdecode(path): known for path, state, known in rows if states[os.fsdecode(path)] == state
-        }
+        for name, state, known in sql.execute(query, list(map(os.fsencode, states))):
+            if states[path := os.fsdecode(name)] == state:
+                found[path] = known
     new = [path for path in states if found[path] == MISSING]
     found |= zip(new, _all_hashed(new), strict=True)
     if new := [path for path in new if path in settled and found[path] != MISSING]:
         with _remembered() as sql:
-            if sql:
-                learnt = [(os.fsencode(path), states[path], found[path]) for path in new]
-                sql.executemany("REPLACE INTO files VALUES (?, ?, ?)", learnt)
+            learnt = [(os.fsencode(path), states[path], found[path]) for path in new]
+            sql.executemany("REPLACE INTO files VALUES (?, ?, ?)", learnt)
     return found
 
 
 @contextmanager
-def _remembered() -> Iterator[sqlite3.Connection | None]:
+def _remembered() -> Iterator[sqlite3.Connection]:
     """The hashes of files already read. They only save time, so a full or read-only cache is no error."""
     try:
-        path = cache_folder("fingerprints") / "v1.sqlite"
-        sql = sqlite3.connect(path)
+        sql = sqlite3.connect(cache_folder("fingerprints") / "v1.sqlite")
     except (OSError, sqlite3.Error):
-        yield None
-        return
+        sql = sqlite3.connect(":memory:")
     with suppress(sqlite3.Error), closing(sql), sql:
         with suppress(sqlite3.Error):
             sql.execute("PRAGMA synchronous = OFF")

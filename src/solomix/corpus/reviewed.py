@@ -111,12 +111,12 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
     history: History = defaultdict(list)
     changed, absent, moved = set(), set(), []
     found = [(old, find(old)) for old in decisions]
-    stamps = _stamps_now([paths[clip_id] for _, clip_id in found if clip_id is not None])
+    current = _fingerprints_now([paths[clip_id] for _, clip_id in found if clip_id is not None])
     for old, clip_id in found:
         if clip_id is None:
             absent.add(old.clip_id)
             continue
-        now = replace(old, clip_id=clip_id, path=paths[clip_id], file_stamp=stamps[paths[clip_id]])
+        now = replace(old, clip_id=clip_id, path=paths[clip_id], file_stamp=current[paths[clip_id]])
         if now.file_stamp == old.file_stamp:
             digest = old.digest
         else:
@@ -145,7 +145,7 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
     return dict(history)
 
 
-def _stamps_now(paths: list[str]) -> dict[str, str]:
+def _fingerprints_now(paths: list[str]) -> dict[str, str]:
     listings.forget()
     try:
         return dict(zip(paths, file_fingerprints(paths), strict=True))
@@ -160,7 +160,7 @@ def _finder(clips: pl.DataFrame) -> Callable[[Decision], str | None]:
     for clip_id, path, *stretch in clips.iter_rows():
         ids["path", path, *stretch] = ids["id", clip_id, *stretch] = clip_id
         name = "name", os.path.basename(path), *stretch
-        ids[name] = None if name in ids else clip_id  # a name that several share says nothing
+        ids[name] = None if name in ids else clip_id  # a name that several files share identifies none
 
     def find(old: Decision) -> str | None:
         keys = ("path", old.path), ("id", old.clip_id), ("name", os.path.basename(old.path))

@@ -48,7 +48,7 @@ def interrupts_kept_from_children() -> Iterator[None]:
 
     from joblib.externals.loky.backend import resource_tracker as loky_resource_tracker
 
-    resource_tracker.ensure_running()  # each of these lifts the mask when it starts
+    resource_tracker.ensure_running()  # first, since starting either tracker unblocks SIGINT
     loky_resource_tracker.ensure_running()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:

@@ -35,14 +35,10 @@ def si_sdr_of_products(
     return np.where(is_silent(estimate_energy, reference_energy), FLOOR_DB, score)
 
 
-def sdr(estimate: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The reference's energy over the error's, as in AudioSep. It is not BSS-eval's SDR."""
-    return sdr_of_products(*products(estimate, reference))
-
-
 def sdr_of_products(
     product: np.ndarray, estimate_energy: np.ndarray, reference_energy: np.ndarray
 ) -> np.ndarray:
+    """The reference's energy over the error's, as in AudioSep. It is not BSS-eval's SDR."""
     score = ratio_db(reference_energy, estimate_energy - 2 * product + reference_energy)
     return np.where(is_silent(estimate_energy, reference_energy), FLOOR_DB, score)
 

@@ -109,9 +109,9 @@ def _nearest(recording: Path, outputs: list[_Output], folder: Path) -> list[_Out
 
 
 def _answer(wanted: Wanted, outputs: list[_Output], uses_query_names: bool) -> list[Path]:
-    """Several files come back only if their names do not say which is the answer.
+    """The one file that answers the query, or all of them if their names do not single one out.
 
-    The caller then picks among them by the truth, which would hide a wrong answer of a system that gave one.
+    Among several, the caller picks the nearest to the reference, which would flatter a queried system.
     """
     named = _named_after(wanted.query, outputs)
     files = [output.file for output in named or outputs]

@@ -130,10 +130,9 @@ def _clip_items(clips: pl.DataFrame) -> list[Item]:
     labels = pl.concat_list("label", "labels").list.drop_nulls().list.unique(maintain_order=True)
     marks = pl.coalesce(pl.col(f"^{MODEL_LABELLED}$").cast(pl.String), pl.lit(""))  # text, in a CSV
     clips = clips.with_columns(labels=labels, model_labelled=marks.str.to_lowercase() == "true")
-    sounds = [Sound(*row) for row in clips.select(Sound._fields).iter_rows()]
     sounds = [
         sound._replace(clip_id=published(sound.clip_id), recording=published(sound.recording))
-        for sound in sounds
+        for sound in map(Sound._make, clips.select(Sound._fields).iter_rows())
     ]
     clip_counts = Counter(sound.recording for sound in sounds if sound.start_s is None)
 

@@ -117,8 +117,8 @@ def _plan(jobs: Sequence[tuple[Item, list[str]]], layout: Format) -> str:
 
 
 def _licence_objection(item: Item, allowed: Collection[str] | None) -> str | None:
-    for sound in item.sounds if allowed is not None else ():
-        if (name := licence_name(sound.licence)) not in (allowed or ()):
+    for sound in item.sounds:
+        if allowed is not None and (name := licence_name(sound.licence)) not in allowed:
             return f"the licence is {name or 'missing or unknown'}"
     return None
 

@@ -18,7 +18,7 @@ URL_SCHEME = re.compile(r"((?:[A-Za-z][A-Za-z0-9+.-]+::)*[A-Za-z][A-Za-z0-9+.-]+
 REPORT_FILE = "report.html"
 
 
-def full_path(path: str | Path) -> Path:
+def full_path(path: str | os.PathLike[str]) -> Path:
     """A local path as a user wrote it, made independent of the working folder. Links are kept."""
     if scheme := URL_SCHEME.match(os.fspath(path)):  # the rest is not quoted, since it may hold a secret
         raise SolomixError(

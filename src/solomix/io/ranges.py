@@ -48,14 +48,11 @@ def open_range(location: str, start: int, size_bytes: int, head: bytes = b"") ->
             raise file.failure
 
 
-class _RangeFile(io.RawIOBase):
-    """It holds a failure back, because a C library would take one for the end of the file and carry on."""
+class SizedFile(io.RawIOBase):
+    """A read-only file that can be sought in. A subclass sets `size`, and its `readinto` moves `position`."""
 
-    def __init__(self, location: str, start: int, size_bytes: int, head: bytes) -> None:
-        self._location, self._start, self._size = location, start, size_bytes
-        self._head = self._chunk = head[:size_bytes]
-        self._chunk_start = self._position = 0
-        self.failure: BaseException | None = None
+    size: int
+    position = 0
 
     def readable(self) -> bool:
         return True
@@ -63,16 +60,23 @@ class _RangeFile(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
-    def tell(self) -> int:
-        return self._position
-
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, (0, self._position, self._size)[whence] + offset)
-        return self._position
+        self.position = max(0, (0, self.position, self.size)[whence] + offset)
+        return self.position
+
+
+class _RangeFile(SizedFile):
+    """It holds a failure back, because a C library would take one for the end of the file and carry on."""
+
+    def __init__(self, location: str, start: int, size_bytes: int, head: bytes) -> None:
+        self._location, self._start, self.size = location, start, size_bytes
+        self._head = self._chunk = head[:size_bytes]
+        self._chunk_start = 0
+        self.failure: BaseException | None = None
 
     def readinto(self, buffer: Any) -> int:
         target, done = memoryview(buffer).cast("B"), 0
-        wanted = min(len(target), self._size - self._position)
+        wanted = min(len(target), self.size - self.position)
         while done < wanted and not self.failure:
             try:
                 piece = self._piece(wanted - done)
@@ -81,19 +85,19 @@ class _RangeFile(io.RawIOBase):
                 break
             target[done : done + len(piece)] = piece
             done += len(piece)
-            self._position += len(piece)
+            self.position += len(piece)
         return done
 
     def _piece(self, wanted: int) -> memoryview:
-        if self._position < len(self._head):
-            return memoryview(self._head)[self._position :][:wanted]
-        skipped = self._position - self._chunk_start - len(self._chunk)
-        if self._position < self._chunk_start or skipped >= 0:
+        if self.position < len(self._head):
+            return memoryview(self._head)[self.position :][:wanted]
+        skipped = self.position - self._chunk_start - len(self._chunk)
+        if self.position < self._chunk_start or skipped >= 0:
             ahead = 2 * len(self._chunk) if 0 <= skipped <= MAX_SKIP_BYTES else 0
-            size = min(max(wanted, ahead, MIN_FETCH_BYTES), MAX_FETCH_BYTES, self._size - self._position)
-            start = self._start + self._position
+            size = min(max(wanted, ahead, MIN_FETCH_BYTES), MAX_FETCH_BYTES, self.size - self.position)
+            start = self._start + self.position
             chunk = read_range(self._location, start, start + size)
             if len(chunk) < size:
                 raise ValueError("is cut short; download or export it again")
-            self._chunk_start, self._chunk = self._position, chunk
-        return memoryview(self._chunk)[self._position - self._chunk_start :][:wanted]
+            self._chunk_start, self._chunk = self.position, chunk
+        return memoryview(self._chunk)[self.position - self._chunk_start :][:wanted]

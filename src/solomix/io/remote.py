@@ -112,7 +112,7 @@ class Listings:
                 with suppress(OSError):
                     self._walk(parent)
         crowded = [folder for folder, count in counts.items() if count >= MIN_FILES_TO_LIST]
-        if unknown:  # or each thread would make its own
+        if unknown:  # connect once, before the threads would each do so
             _file_system(root_of(unknown[0]), os.getpid())
         pool = ThreadPoolExecutor(REQUESTS_AT_ONCE)
         try:

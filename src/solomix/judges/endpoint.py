@@ -88,10 +88,8 @@ class EndpointLlm:
         """None if the reply may have been cut off before its answer."""
         try:
             choice = json.loads(body)["choices"][0]
-            text, finish = (
-                without_thinking(choice["message"].get("content") or ""),
-                choice.get("finish_reason"),
-            )
+            text = without_thinking(choice["message"].get("content") or "")
+            finish = choice.get("finish_reason")
         except (ValueError, LookupError, TypeError, AttributeError):
             raise SolomixError(
                 f"{self.url} did not answer with a chat completion: {body[:300]!r}. "

@@ -57,9 +57,8 @@ def study_app(study: Study) -> FastAPI:
     def vote(code: str, position: Position, vote: Vote) -> dict[str, Any]:
         if not study.vote(code, position, vote.choice, vote.seconds, vote.replaces):
             raise HTTPException(404, NO_SUCH_ITEM)
-        return {
-            "choices": [trial["choice"] for trial in study.ballot(code)]
-        }  # another tab may have voted too
+        # All of them, since another tab may have voted too.
+        return {"choices": [trial["choice"] for trial in study.ballot(code)]}
 
     def files(code: str, position: int) -> tuple[Path, ...]:
         if not (found := study.sound_files(code, position)):

@@ -122,7 +122,7 @@ def mixture_items(mixtures: MixtureSet, rng: random.Random, by_setting: bool) ->
         sounds = [caption or "another sound" for caption in captions]
         if benchmark := _setting(sounds) if by_setting else folder.name:
             yield Item(
-                str(folder / mixture), _listed(sounds), query, benchmark, reference=str(folder / stems[0])
+                str(folder / mixture), " + ".join(sounds), query, benchmark, reference=str(folder / stems[0])
             )
 
 
@@ -159,11 +159,11 @@ def _described(clip: Row, rng: random.Random) -> tuple[str, list[str]] | None:
     classes = {label: ontology.find_class(label) for label in clip["labels"]}
     specific = ontology.most_specific(filter(None, classes.values()))
     sounds = [label.replace("_", " ") for label, sound in classes.items() if not sound or sound in specific]
-    return (next(iter(clip["captions"]), _listed(sounds)), sounds) if len(sounds) > 1 else None
+    return (next(iter(clip["captions"]), " + ".join(sounds)), sounds) if len(sounds) > 1 else None
 
 
 def _setting(sounds: list[str]) -> str | None:
-    """The benchmark whose settings most of the sounds are heard in, unless two are level."""
+    """The benchmark whose settings most of the sounds occur in, unless two are tied."""
     masks = [profile.settings for profile in map(profile_by_words, sounds) if profile]
     support = Counter(
         {
@@ -173,7 +173,3 @@ def _setting(sounds: list[str]) -> str | None:
     )
     (best, most), (_, next_most) = support.most_common(2)
     return best if most > next_most else None
-
-
-def _listed(sounds: list[str]) -> str:
-    return " + ".join(sounds)

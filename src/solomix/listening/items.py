@@ -105,10 +105,10 @@ def read_items(path: Path) -> list[Item]:
         row = is_repeat.arg_true()[0] + 1
         raise SolomixError(f"{path}, data row {row} repeats an earlier item. Remove it.")
 
-    written = rows["reference"].drop_nulls()
+    written = rows["reference"].drop_nulls().unique(maintain_order=True)
     benchmark = pl.col("benchmark")
     rows = rows.with_columns(
-        pl.col("reference").replace(written.unique(maintain_order=True), _located(written, path)),
+        pl.col("reference").replace(written, manifest.absolute_paths(written, path)),
         benchmark=benchmark.first().over(benchmark.str.to_lowercase()),  # "Music" and "music" are one
     )
     files = [*rows["audio"], *rows["reference"].drop_nulls()]
@@ -143,7 +143,3 @@ def digest_of_files(paths: Iterable[str | Path]) -> str:
                 digests[path] = clip_digest(str(path))
         whole.update(digests[path])
     return whole.hexdigest()[:16]
-
-
-def _located(cells: pl.Series, table: Path) -> pl.Series:
-    return manifest.absolute_paths(cells.unique(maintain_order=True), table)

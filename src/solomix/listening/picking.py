@@ -45,16 +45,8 @@ class Picker:
                 "A system gives several outputs, and CLAP is needed to find the one that fits the target. "
                 f"{error}\nOr give the items a reference column, or use --pick loudest."
             ) from error
-        at_one_level = (output / levels.peak(output) for output in outputs)
-        return (
-            np.array(
-                [
-                    audio_encoder.encode(stream_array(one, rate_hz, audio_encoder.rate_hz))
-                    for one in at_one_level
-                ]
-            )
-            @ wanted
-        )
+        streams = (stream_array(each / levels.peak(each), rate_hz, audio_encoder.rate_hz) for each in outputs)
+        return np.array(list(map(audio_encoder.encode, streams))) @ wanted
 
     @cached_property
     def _text_encoder(self) -> ClapEncoder:

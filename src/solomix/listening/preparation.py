@@ -16,7 +16,7 @@ from solomix.tables.resumable import resumable_folder
 def prepare_study(
     study: Study, a: System, b: System, items: list[Item], picker: Picker, rate_hz: int, secret: str
 ) -> None:
-    """What voters hear never changes under a vote. The caller holds the folder's lock."""
+    """Refuses to change a study that has votes. The caller holds the folder's lock."""
     files = [file for item in items for file in (item.audio, item.reference) if file]
     texts = [(item.caption, item.target, item.benchmark, item.start_s, item.end_s) for item in items]
     plan = {

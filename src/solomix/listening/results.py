@@ -75,8 +75,8 @@ def summary(votes: pl.DataFrame) -> dict[str, Any]:
     """One row of the results."""
     points = votes["points_a"].to_numpy()
     share, (low, high, p_value) = float(points.mean()), _clustered_t_test(votes)
-    # A t-test sees no doubt in unanimous votes. So leave room for a kind of recording that is rare enough to
-    # have been missed, and goes the other way. For unanimous votes this is the sign test.
+    # Unanimous votes have no variance, so a t-test alone would give them an interval of no width. It is
+    # widened to allow for rare, unsampled recordings that go the other way, as an exact sign test does.
     num_recordings = votes["audio"].n_unique()
     seen = TAIL ** (1 / num_recordings)
     least_p = min(1.0, 2 * (0.5 / max(share, 1 - share)) ** num_recordings)
@@ -146,10 +146,8 @@ def _clustered_t_test(votes: pl.DataFrame) -> tuple[float, float, float]:
     degrees of freedom. Items cut from one file are one recording. Voters add to the variance only as far as
     they differ by more than chance, so one who casts a few votes changes little.
     """
-    share, recordings, voters = (
-        votes["points_a"].to_numpy().mean(),
-        *(votes[name].n_unique() for name in ("audio", "voter")),
-    )
+    share = votes["points_a"].to_numpy().mean()
+    recordings, voters = votes["audio"].n_unique(), votes["voter"].n_unique()
     if recordings == 1:
         return 0.0, 1.0, 1.0
 

@@ -80,9 +80,6 @@ class Study(Database):
         super().__init__(folder / STUDY_FILE, STUDY)
         self.folder = folder
 
-    def __enter__(self) -> "Study":
-        return self
-
     @classmethod
     def open(cls, folder: Path) -> "Study":
         if (folder / STUDY_FILE).is_file():

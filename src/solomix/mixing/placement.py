@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solomix.corpus.bank import FULL_SCALE, Bank
+from solomix.corpus.bank import Bank
+from solomix.corpus.bank_files import FULL_SCALE
 from solomix.mixing.pool import Rng
 
 QUICK_TRIES = 8

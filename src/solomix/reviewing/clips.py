@@ -16,7 +16,7 @@ from solomix.pages.shell import score_text, stretch_text
 from solomix.reviewing.session import ROUNDING_S, Review
 
 MAX_VIEW_S = 120
-MAX_GAIN_OF_A_PART = 10.0  # the hush between a long recording's sounds must not be turned up into one
+MAX_GAIN_OF_A_PART = 10.0  # so that a quiet stretch of a long recording is not made as loud as its sounds
 
 
 def brief(review: Review, row: int) -> dict[str, Any]:

@@ -38,10 +38,8 @@ def queue_of(review: Review, filters: Filters, clip_id: str | None = None) -> Qu
     # Among flagged clips any decision counts as a review, and elsewhere only a verdict does.
     is_decided = pl.col("clip_id").is_in(pl.Series(list(answers), dtype=pl.String).implode())
     is_reviewed = is_decided if filters.flag else answer.is_not_null()
-    clips, asked_row = (
-        review.clips.with_columns(answer=answer, is_reviewed=is_reviewed),
-        review.rows.get(clip_id or ""),
-    )
+    clips = review.clips.with_columns(answer=answer, is_reviewed=is_reviewed)
+    asked_row = review.rows.get(clip_id or "")
     is_asked, outsider = pl.col("row").eq_missing(asked_row), None
     if filters.order in ("sample", "sample-all"):
         drawn = (review.sample.kept if filters.order == "sample" else review.sample.all).select("clip_id")

@@ -155,7 +155,7 @@ class Review:
         stretches = None if segments is None else _in_file_time(segments, clip)
         sample = self.sample.name if in_sample else None
         with self.lock:
-            # Those on show are kept, or another threshold would swap them for some that nobody heard.
+            # Store the segments on show, or another threshold would replace them with unreviewed ones.
             if verdict == "multi" and stretches is None:
                 stretches = self._stretches(clip_id)
             if verdict and (before := self.decision_on(clip_id)):
@@ -193,7 +193,7 @@ class Review:
 
 
 def run_folder(run: str | Path | Run) -> Path:
-    folder = run.folder if isinstance(run, Run) else full_path(run)
+    folder = full_path(run)
     if not (folder / RUN_CLIPS_FILE).is_file():
         kind = "holds generated clips, not a run" if TAKES.matches(folder / TAKES_FILE) else "is not a run"
         raise SolomixError(f"{folder} {kind}. Make one with `solomix curate SOURCE --out RUN`, and give RUN.")

@@ -53,11 +53,9 @@ def read_lhotse(path: Location, content: bytes) -> pl.DataFrame:
 
 def _records(path: Location, content: bytes) -> list[Record]:
     text = decoded(content, str(path)).strip()
-    return (
-        json.loads(text)
-        if text[:1] == "["
-        else [json.loads(line) for line in text.split("\n") if line.strip()]
-    )
+    if text.startswith("["):
+        return json.loads(text)
+    return [json.loads(line) for line in text.split("\n") if line.strip()]
 
 
 def _as_cuts(path: Location, content: bytes) -> list[Record]:

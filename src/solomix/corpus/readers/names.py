@@ -31,10 +31,7 @@ def plain_rows(files: pl.DataFrame, root: Location) -> pl.DataFrame:
     if any(name.lower().startswith(HELD_OUT_SPLITS) and not label for name, label in labels.items()):
         labels = {name: None if label == "train" else label for name, label in labels.items()}  # test_1.wav
     rows = rows.with_columns(
-        label=pl.coalesce(
-            "label",
-            pattern.replace_strict(labels, default=None, return_dtype=pl.String),
-        ),
+        label=pl.coalesce("label", pattern.replace_strict(labels, default=None, return_dtype=pl.String)),
         # Freesound names its downloads ID__USER__TITLE.
         recording=freesound_recording(pl.col("name").str.extract(r"^(\d+)__.+__.")),
     ).with_columns(pl.when(pl.col("label").is_null()).then(MAY_BE).alias(MAY_BE))

@@ -55,16 +55,8 @@ def described(record: Mapping[str, Any]) -> Row:
     labels = list(dict.fromkeys(found["label"] + found["labels"]))
     labels = [label for label in labels if not label.isdecimal()] or labels
     terms = {field: next(iter(found[field]), None) for field in TERMS}
-    return (
-        row
-        | terms
-        | {
-            "is_described": True,
-            "label": next(iter(labels), None),
-            "labels": labels,
-            "captions": list(dict.fromkeys(found["captions"])),
-        }
-    )
+    texts = {"labels": labels, "captions": list(dict.fromkeys(found["captions"]))}
+    return row | terms | texts | {"is_described": True, "label": next(iter(labels), None)}
 
 
 def as_table(rows: list[Row]) -> tuple[pl.DataFrame, list[str]]:

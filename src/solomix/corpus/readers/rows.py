@@ -11,7 +11,7 @@ from solomix.io.members import without_place
 # Starts the `recording` of a file that nothing ties to another. The file's clip id follows.
 OWN_RECORDING = "file:"
 FILE_ID = "solomix_file_id"
-FINGERPRINT = "fingerprint"  # in a run's tables: that of the file when it was scored
+FINGERPRINT = "fingerprint"  # a column of a run's tables: the file's fingerprint when it was scored
 RUN_COLUMNS = ("duration_s", "p_single", "verdict", "reason", "n_sources", "audioset_tags")
 
 

@@ -157,7 +157,7 @@ function saveSegments(row, segments) {
   save(row, { verdict: "multi", segments }, `saved as multi, with ${counted(segments.length, "segment")}`);
 }
 
-/** An action on the clip on the stage. One that came before the clip did would be about a clip that nobody heard. */
+/** An action on the clip on the stage. It is ignored while the next clip is loading, which nobody has played yet. */
 const onClip = (action) => (event) => !stage.isBusy && stage.clip && action(event);
 const onSound = (action) => onClip((event) => stage.hasSound && action(event));
 
