@@ -27,6 +27,7 @@ from solomix.curation import report, run, verdicts
 from solomix.curation.audit.embeddings import STORED, as_bytes
 from solomix.curation.settings import RunSettings
 from solomix.engine.choose import open_engine
+from solomix.engine.process import tune_own_process
 from solomix.tables.resumable import ResumableTable
 
 CLASSES, PART_CLIPS = 200, 1000
@@ -40,6 +41,7 @@ STAGES = {
 
 def share_of_curate(clips, folder, detector):
     """In one process, so that its CPU time is the whole command's, imports included."""
+    tune_own_process()
     spent_s = Counter()
 
     def timed(stage, function):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
 from solomix.audio import levels
 from solomix.audio.loudness import STEPS_PER_BLOCK, STEPS_PER_S, gated_lufs, k_weighting
@@ -21,7 +20,7 @@ SILENT_POWER = 1e-12
 TOP_TOLERANCE, SHOULDER = 1e-3, 0.1  # as shares of the peak; the tolerance allows for dither
 MIN_TOP_TO_SHOULDER = 0.4  # a sine's round top has 0.1
 
-SPECTRUM_STEPS = 8
+SPECTRUM_STEPS = 4
 BANDS_PER_OCTAVE = 8
 LOWEST_BAND_HZ = 40
 LOWEST_CUT_HZ = 700  # a sound that ends below this is a rumble or a thud
@@ -83,8 +82,7 @@ class Meter:
         if not self._first_form:
             return None
         powers, high_powers = np.concat(self._step_powers).astype(np.float64).T
-        padded = np.pad(powers, (0, max(0, STEPS_PER_BLOCK - len(powers))))
-        loudness = gated_lufs(np.convolve(padded, np.full(STEPS_PER_BLOCK, 1 / STEPS_PER_BLOCK), "valid"))
+        loudness = gated_lufs(np.convolve(powers, np.full(STEPS_PER_BLOCK, 1 / STEPS_PER_BLOCK), "valid"))
         loud_s = np.count_nonzero(powers >= powers.max() * LOUD_POWER_RATIO) / STEPS_PER_S
         return Quality(
             *self._first_form,
@@ -109,7 +107,7 @@ class Meter:
 
     def _measure(self, channels: np.ndarray, rate_hz: int) -> None:
         size = _step_samples(rate_hz)
-        # Each step is weighted in its own spectrum, which is within 0.1 dB of filtering the whole.
+        # Each step is weighted in its own spectrum, which is close to filtering the whole, and quicker.
         parts = (scipy.fft.rfft(levels.as_blocks(each, size)).view(np.float32) for each in channels)
         powers = np.sum([np.square(each, out=each) @ _k_weights(rate_hz) for each in parts], axis=0)
         self._step_powers.append(powers)
@@ -140,7 +138,8 @@ def _flat_top(audio: np.ndarray) -> int:
     peak = audio.max()
     if peak <= 100 * levels.SILENT_PEAK:  # so few steps of 16 bits that any wave looks flat
         return 0
-    near = np.flatnonzero(audio > peak * (1 - SHOULDER))
+    if len(near := np.flatnonzero(audio > peak * (1 - SHOULDER))) < 4:
+        return 0
     is_top = audio[near] > peak * (1 - TOP_TOLERANCE)
     top, shoulder = near[is_top], audio[near[~is_top]]
     # A square wave has no shoulder. A tone that divides the rate repeats its peak, but few other values.
@@ -158,8 +157,9 @@ def _loud_spectrum(channels: np.ndarray, step_powers: np.ndarray, size: int) -> 
         channels = np.pad(channels, ((0, 0), (0, size - channels.shape[1])))
     # Windows overlap by half, so that a click at a step's edge is in the middle of one.
     starts = np.argsort(step_powers)[-SPECTRUM_STEPS:, None] * size + [-size // 2, 0, size // 2]
-    windows = sliding_window_view(channels, size, axis=1)
-    frames = windows[:, np.unique(starts.clip(0, windows.shape[1] - 1))]
+    frames = np.array(
+        [channels[:, at : at + size] for at in set(starts.clip(0, channels.shape[1] - size).flat)]
+    )
     return np.square(np.abs(scipy.fft.rfft(frames * _window(size)))).mean(axis=(0, 1), dtype=np.float64)
 
 
@@ -169,27 +169,35 @@ def _window(size: int) -> np.ndarray:
     return (window / np.linalg.norm(window)).astype(np.float32)
 
 
-def _bandwidth_hz(spectrum: np.ndarray, rate_hz: int) -> float:
-    """Where the spectrum falls off a cliff and stays down, or else half the rate."""
+@cache
+def _bands(rate_hz: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each band's first bin and width, and for each band that a cut may follow, the PASS_BANDS up to it."""
     octaves = math.log2(rate_hz / 2 / LOWEST_BAND_HZ)
     edges_hz = rate_hz / 2 * 2.0 ** (np.arange(-int(octaves * BANDS_PER_OCTAVE), 1) / BANDS_PER_OCTAVE)
     first = np.unique(np.rint(edges_hz / STEPS_PER_S).astype(int))[:-1]
-    lowest = np.searchsorted(first * STEPS_PER_S, LOWEST_CUT_HZ)
-    if lowest >= len(first) - 1:
+    before_cuts = np.flatnonzero(first[:-1] * STEPS_PER_S >= LOWEST_CUT_HZ)
+    widths = np.diff(first, append=_step_samples(rate_hz) // 2 + 1)
+    return first, widths, before_cuts[:, None] - np.arange(PASS_BANDS)
+
+
+def _bandwidth_hz(spectrum: np.ndarray, rate_hz: int) -> float:
+    """Where the spectrum falls off a cliff and stays down, or else half the rate."""
+    (first, widths, passed), spectrum = _bands(rate_hz), spectrum + 1e-30
+    if not len(passed):
         return rate_hz / 2
-    widths, spectrum = np.diff(first, append=len(spectrum)), spectrum + 1e-30
-    filled_db = np.add.reduceat(10 * np.log10(spectrum), first) / widths
+    filled_db = 10 * np.add.reduceat(np.log10(spectrum), first) / widths
     band_db = 10 * np.log10(np.add.reduceat(spectrum, first) / widths)
     beyond_db = np.maximum.accumulate(band_db[::-1])[::-1]
-    bands = np.arange(lowest, len(first) - 1)
-    pass_bands_db = sliding_window_view(np.pad(filled_db, (PASS_BANDS - 1, 0), "edge"), PASS_BANDS)
-    passed_db = pass_bands_db.mean(axis=1)
-    below_db, above_db = passed_db[bands], beyond_db[np.minimum(bands + SLOPE_BANDS, len(first) - 1)]
-    drops_db, falls_before_db = below_db - above_db, passed_db[bands - BANDS_PER_OCTAVE] - below_db
-    is_deep = drops_db > np.where(above_db < EMPTY_DB, MIN_CUT_TO_EMPTY_DB, MIN_CUT_DB)
+    below_db, above_db = (
+        filled_db[passed].mean(axis=1),
+        beyond_db.take(passed[:, 0] + SLOPE_BANDS, mode="clip"),
+    )
+    drops_db = below_db - above_db
+    is_cut = drops_db > np.where(above_db < EMPTY_DB, MIN_CUT_TO_EMPTY_DB, MIN_CUT_DB)
+    is_cut &= filled_db[passed - BANDS_PER_OCTAVE].mean(axis=1) - below_db < MAX_SLOPE_BEFORE_CUT * drops_db
     # The upper side of a lone tone is no cliff, so all the bands before one must hold sound.
-    is_deep &= pass_bands_db[bands].min(axis=1) > above_db + EDGE_DB
-    if not (is_cut := is_deep & (falls_before_db < MAX_SLOPE_BEFORE_CUT * drops_db)).any():
+    is_cut &= filled_db[passed].min(axis=1) > above_db + EDGE_DB
+    if not is_cut.any():
         return rate_hz / 2
     edge_db = below_db[(drops_db * is_cut).argmax()] - EDGE_DB
     last = np.flatnonzero(beyond_db > edge_db)[-1]
