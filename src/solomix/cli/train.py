@@ -46,7 +46,7 @@ def detector(
         str | None,
         typer.Option(
             metavar="ID_OR_PATH",
-            help="For the preset: a BEATs checkpoint, yamnet, a Whisper model or facebook/audiobox-aesthetics.",
+            help="For the preset: BEATs weights, yamnet, a Whisper model or facebook/audiobox-aesthetics.",
         ),
     ] = None,
     background: Annotated[
