@@ -12,7 +12,7 @@ from solomix.detector.judgement import Detector, Judgement
 MIN_FRAMES = 13  # a second
 SPLIT_BELOW_CHANCE = 0.5
 MAX_SPLITS = 2
-SAME_SOURCE_COSINE = 0.65  # of the identities on the two sides of a cut
+SAME_SOURCE_COSINE = 0.7  # of the identities on the two sides of a cut
 
 
 class LeastChances(NamedTuple):
@@ -24,7 +24,7 @@ class LeastChances(NamedTuple):
 
 
 # A detector that cannot tell sources apart by their identities needs stricter rules for the same purity.
-WITH_IDENTITIES, WITHOUT_IDENTITIES = LeastChances(0.35, 0.5, 0.75), LeastChances(0.2, 0.7, 0.85)
+WITH_IDENTITIES, WITHOUT_IDENTITIES = LeastChances(0.35, 0.5, 0.65), LeastChances(0.2, 0.7, 0.85)
 
 
 class Segment(NamedTuple):
@@ -62,7 +62,7 @@ def candidates(
         if whole.identities is None or cosine >= SAME_SOURCE_COSINE:
             stretch = audio[start * FRAME_SAMPLES : end * FRAME_SAMPLES], frames[start:end].reshape(-1, BANDS)
             own = whole._replace(p_frames=whole.p_frames[start:end]) if is_everything else detector(*stretch)
-            is_sure = own.p_frames.mean() >= least.mean
+            is_sure = own.p_frames[sounding[start:end]].mean() >= least.mean
             if is_sure:
                 yield slice(start, end), own
             if (is_sure and own.p_single >= SPLIT_BELOW_CHANCE) or splits >= MAX_SPLITS:
@@ -71,7 +71,9 @@ def candidates(
         yield from tried(start, start + cut - 1, splits)
         yield from tried(start + cut + 1, end, splits)
 
-    for start, end in levels.runs(whole.p_frames[allowed] >= least.inside) + allowed.start:
+    # A pause may be a hand-over. Identities settle that later, so with them it ends no stretch.
+    is_inside = (whole.p_frames >= least.inside) | (~sounding & (whole.identities is not None))
+    for start, end in levels.runs(is_inside[allowed]) + allowed.start:
         yield from tried(start, end, 0)
 
 
