@@ -8,6 +8,10 @@ from torchmetrics.functional import audio as reference
 from solomix.evaluation import assignment, metrics
 
 
+def sdr(estimate, reference):
+    return metrics.sdr_of_products(*metrics.products(estimate, reference))
+
+
 def noisy_pair(seed):
     random = np.random.default_rng(seed)
     target = random.normal(random.uniform(-1, 1), size=(3, random.integers(50, 4000)))
@@ -21,17 +25,16 @@ def test_metrics_agree_with_torchmetrics(seed):
     tensors = [torch.from_numpy(audio).double() for audio in pair]
     expected = reference.scale_invariant_signal_distortion_ratio(*tensors).numpy()
     assert metrics.si_sdr(*pair) == pytest.approx(expected, abs=1e-5)
-    sdr = metrics.sdr_of_products(*metrics.products(*pair))
-    assert sdr == pytest.approx(reference.signal_noise_ratio(*tensors).numpy(), abs=1e-5)
+    assert sdr(*pair) == pytest.approx(reference.signal_noise_ratio(*tensors).numpy(), abs=1e-5)
 
 
-@pytest.mark.parametrize("metric", [metrics.si_sdr, metrics.sdr])
+@pytest.mark.parametrize("metric", [metrics.si_sdr, sdr])
 def test_a_quiet_pair_scores_as_a_loud_one(metric):
     estimate, target = noisy_pair(0)
     assert metric(estimate * 1e-9, target * 1e-9) == pytest.approx(metric(estimate, target), abs=1e-3)
 
 
-@pytest.mark.parametrize("metric", [metrics.si_sdr, metrics.sdr])
+@pytest.mark.parametrize("metric", [metrics.si_sdr, sdr])
 def test_silence_scores_under_noise_and_perfection_is_finite(metric):
     target, noise = np.random.default_rng(0).normal(size=(2, 16_000))
     assert metric(0 * target, target) == metric(1e-4 * target, target) == -80 < metric(noise, target) < 0
@@ -93,6 +96,6 @@ def test_scores_of_float32_audio_keep_their_precision(error_db, offset, scale):
     error = np.hypot(1, offset) * 10 ** (error_db / 20) * np.random.default_rng(1).normal(size=len(reference))
     estimate, reference = np.float32([reference + error, reference]) * np.float32(scale)
     wide, truth = estimate.astype(float), reference.astype(float)
-    for metric, target in ((metrics.sdr, truth), (metrics.si_sdr, truth * (wide @ truth) / (truth @ truth))):
+    for metric, target in ((sdr, truth), (metrics.si_sdr, truth * (wide @ truth) / (truth @ truth))):
         expected = 10 * np.log10(np.sum(target**2) / np.sum((wide - target) ** 2))
         assert metric(estimate, reference) == pytest.approx(expected, abs=1e-4)
