@@ -12,7 +12,7 @@ from sounds import save, tone
 
 import solomix
 from solomix.corpus.sources import as_sources, read_sources
-from solomix.corpus.table import CLIP_SCHEMA
+from solomix.corpus.table import CLIP_SCHEMA, MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
 
 QUICK = {"seconds": 1, "strategy": "random", "workers": 1}
@@ -133,3 +133,21 @@ def test_a_manifest_says_when_its_files_are_taken_from_another_folder(tmp_path, 
     (tmp_path / "lists/a.csv").write_text("path\n1.wav")
     assert read_sources(tmp_path / "lists/a.csv")["path"].item() == str(tmp_path / "1.wav")
     assert f"taken from {tmp_path}." in caplog.text
+
+
+def test_a_damaged_or_unfinished_set_is_not_read_as_a_plain_folder(run, tmp_path):
+    made = solomix.mix(run, tmp_path / "set", 1, **QUICK)
+    with pytest.raises(SolomixError, match="A path is needed here, not a DataFrame"):
+        solomix.evaluate(tmp_path, made.table, tmp_path / "scores.parquet")
+    MIXTURES.write(file := made.folder / MIXTURES_FILE, made.table.clear(), made.settings)
+    with pytest.raises(SolomixError, match="unfinished mixture set"):
+        read_sources(made)
+    file.write_bytes(file.read_bytes()[:100])
+    with pytest.raises(SolomixError, match=r"mixtures\.parquet is damaged"):
+        read_sources(made)
+
+
+def test_odd_headers_and_cells_stay_text(tmp_path):
+    save(tmp_path / "1.wav", tone(300, 0.1))
+    (tmp_path / "a.csv").write_text("path,labels,*,^a$\n1.wav,['a\0'],x,y")
+    assert read_sources(tmp_path / "a.csv").select("column_3", "column_4").rows() == [("x", "y")]

@@ -120,6 +120,8 @@ def kind_of(path: Location) -> Kind:
     for kind, (name, table) in RESULTS.items():
         if table.matches(path / name) if is_folder else (path.name == name and table.matches(path)):
             return kind
+        if is_folder and (path / name).is_file():
+            holds_audio(str(path / name))  # raises if it is damaged, or its stems would pass for plain clips
     if is_folder or is_audio_name(path.name):
         return "audio"
     if path.name.lower().endswith(COMPRESSED_SUFFIXES):

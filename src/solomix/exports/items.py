@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from solomix.corpus.flags import MODEL_LABELLED
-from solomix.corpus.readers.results import split_of_set
+from solomix.corpus.readers.results import finished_set, split_of_set
 from solomix.corpus.sources import read_sources
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE
 from solomix.errors import SolomixError
@@ -158,10 +158,7 @@ def _mixture_folder(source: str | Path) -> Location | None:
 
 
 def _mixture_items(folder: Location, number: int) -> list[Item]:
-    table = MIXTURES.read(path := folder / MIXTURES_FILE)
-    if table.is_empty():
-        raise SolomixError(f"{folder} is an unfinished mixture set. Run its `solomix mix` command again.")
-    settings = MIXTURES.settings(path)
+    table, settings = finished_set(folder)
     split, rate_hz = split_of_set(settings), settings["rate_hz"]
     return [
         Item(f"set{number}_{row['index']:06d}", split, _stems(folder, row), row, settings, rate_hz)

@@ -20,6 +20,8 @@ REPORT_FILE = "report.html"
 
 def full_path(path: str | os.PathLike[str]) -> Path:
     """A local path as a user wrote it, made independent of the working folder. Links are kept."""
+    if not isinstance(path, str | os.PathLike):
+        raise SolomixError(f"A path is needed here, not a {type(path).__name__}. Save it, and give its path.")
     if scheme := URL_SCHEME.match(os.fspath(path)):  # the rest is not quoted, since it may hold a secret
         raise SolomixError(
             f"{scheme[1]}://... is a URL, where a path on this machine is needed. Only sources are read from "

@@ -212,7 +212,8 @@ def _column_names(path: str | Path, header: Sequence[str], keys: Mapping[str, st
     for number, cell in enumerate(header, 1):
         name = keys.get(_plain(cell))
         if name is None or (_plain(name) in present and _plain(name) != _plain(cell)):
-            name = cell.strip() or f"column_{number}"
+            # Polars would take "*" and "^...$" for patterns.
+            name = f"column_{number}" if re.fullmatch(r"\*?|\^.*\$", cell.strip()) else cell.strip()
         if name in cell_by_name:
             raise SolomixError(
                 f"{path} has two columns that could be '{name}': '{cell_by_name[name]}' and '{cell}'. "

@@ -43,7 +43,7 @@ NOT_WORDS = re.compile(
 VIDEO_ID = re.compile(r"Y?(?=.{0,10}[A-Z])(?=.{0,10}[a-z])([A-Za-z0-9_-]{11})(_[\d.]+)*")
 TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T _$-]?\d\d[-_.:]?\d\d")
 QUOTED = re.compile(
-    r"'(?:[^'\\\n]|\\['\\nt])*'|\"(?:[^\"\\\n]|\\[\"\\nt]|\\u[0-9a-cefA-CEF][0-9a-fA-F]{3})*\""
+    r"'(?:[^'\\\n\r\0]|\\['\\nt])*'|\"(?:[^\"\\\n\r\0]|\\[\"\\nt]|\\u[0-9a-cefA-CEF][0-9a-fA-F]{3})*\""
 )
 
 

@@ -61,6 +61,13 @@ def with_provenance(segments: pl.DataFrame, clips: pl.DataFrame) -> pl.DataFrame
     return segments.join(inherited, "clip_id", "left", maintain_order="left")
 
 
+def finished_set(folder: Location) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """A mixture set's table and settings."""
+    if (table := MIXTURES.read(path := folder / MIXTURES_FILE)).is_empty():
+        raise SolomixError(f"{folder} is an unfinished mixture set. Run its `solomix mix` command again.")
+    return table, MIXTURES.settings(path)
+
+
 def split_of_set(settings: dict[str, Any]) -> str:
     """The split that a mixture set was asked for, or else the only one that its clips have, or else ""."""
     return (settings.get("split") or settings.get("clips_split") or "").lower()
@@ -68,7 +75,7 @@ def split_of_set(settings: dict[str, Any]) -> str:
 
 def read_mixture_set(folder: Location) -> pl.DataFrame:
     """Its mixtures and their stems, told apart by a `role` column."""
-    table = MIXTURES.read(path := folder / MIXTURES_FILE)
+    table, settings = finished_set(folder)
     terms = {
         name: pl.Series(list(map(joined, table[STEM_LISTS[name]].to_list())), dtype=pl.String)
         for name in ("recording", "licence", "credit")
@@ -78,6 +85,6 @@ def read_mixture_set(folder: Location) -> pl.DataFrame:
     stems = stems.with_columns(pl.concat_list("captions").list.drop_nulls(), role=pl.lit("stem"))
     rows = pl.concat([mixtures, stems], how="diagonal").with_columns(
         path=as_prefix(folder) + pl.col("path"),
-        split=pl.lit(split_of_set(MIXTURES.settings(path)) or None, pl.String),
+        split=pl.lit(split_of_set(settings) or None, pl.String),
     )
     return as_clip_table(rows, folder)
