@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import polars as pl
@@ -107,6 +108,16 @@ def test_the_exported_model_is_the_trained_network_at_any_length(trained, folder
         solomix.curate(folder / "corpus", folder / "run", detector=trained).clips["p_single"].null_count()
         == 0
     )
+
+
+def test_in_8_bits_a_finished_training_gives_nearly_the_same_chances(trained, folder):
+    shutil.copytree(trained, folder / "int8")
+    (folder / "int8.toml").write_text(f"int8 = true{CONFIG}")
+    solomix.train_detector(folder / "corpus", folder / "int8", folder / "int8.toml")
+    audio = synthesis.synthesise("siren", np.random.default_rng(0))
+    exact, rounded = (load_detector(path)(audio, band_power(audio)) for path in (trained, folder / "int8"))
+    assert 0 < abs(exact.p_single - rounded.p_single) < 0.02
+    np.testing.assert_allclose(rounded.p_frames, exact.p_frames, atol=0.02)
 
 
 def test_only_open_training_clips_are_used_and_credited(trained):
@@ -254,7 +265,9 @@ def test_the_bundled_detector_is_small_and_came_from_the_committed_config(reques
         read_config(request.config.rootpath / "configs" / "detector.toml"),
         load_detector().card,
     )
-    assert committed.model_dump() | {"clips": stored["settings"]["clips"]} == stored["settings"]
+    assert (
+        committed.model_dump(exclude={"int8"}) | {"clips": stored["settings"]["clips"]} == stored["settings"]
+    )
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 10e6
     assert json.dumps(stored).encode() in (BUNDLED / "large.onnx").read_bytes()
 

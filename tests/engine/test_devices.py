@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -37,7 +39,11 @@ def test_the_detector_never_falls_back_to_the_cpu_in_silence(monkeypatch):
 
 
 @pytest.mark.skipif(not HAS_CUDA, reason="needs a GPU and onnxruntime-gpu")
-def test_the_gpu_gives_the_cpus_scores(corpus):
-    on_cpu, on_gpu = (solomix.detect(corpus / "street/both.flac", device=name) for name in ("cpu", "cuda"))
-    np.testing.assert_allclose(on_gpu.p_frames, on_cpu.p_frames, atol=1e-3)
-    assert on_gpu.p_single == pytest.approx(on_cpu.p_single, abs=1e-3)
+@pytest.mark.parametrize(("model", "tolerance"), [("large", 1e-3), (None, 0.03)], ids=["float", "int8"])
+def test_the_gpu_gives_the_cpus_scores(corpus, model, tolerance):
+    if model and not os.environ.get("SOLOMIX_YAMNET"):
+        pytest.skip("SOLOMIX_YAMNET names no copy of YAMNet")
+    path = corpus / "street/both.flac"
+    on_cpu, on_gpu = (solomix.detect(path, detector=model, device=name) for name in ("cpu", "cuda"))
+    np.testing.assert_allclose(on_gpu.p_frames, on_cpu.p_frames, atol=tolerance)
+    assert on_gpu.p_single == pytest.approx(on_cpu.p_single, abs=tolerance)

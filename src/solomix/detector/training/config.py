@@ -114,6 +114,9 @@ class Optimiser(Settings):
 
 
 class DetectorConfig(Settings):
+    int8: Flag = setting(
+        False, "Whether `detector.onnx` computes in 8 bits, which is about twice as fast on a processor."
+    )
     schedule: Schedule = setting({}, "How long and how precisely to train.")
     data: Data = setting({}, "The clips, and the examples made from them.")
     teacher: Teacher = setting({}, "The pretrained models that teach the detector.")

@@ -3,8 +3,9 @@
 import copy
 import json
 import logging
+import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime import quantization
 from torch import Tensor, nn
 
 from solomix.detector.inputs import BANDS, HOPS_PER_FRAME
@@ -69,7 +71,10 @@ class CalibratedLarge(Calibrated):
         return *self.outputs(level, maps), self.yamnet.class_chances(patches).mean(0)
 
 
-def export(model: Calibrated, card: dict[str, Any], path: Path) -> None:
+def export(
+    model: Calibrated, card: dict[str, Any], path: Path, int8_levels: Sequence[np.ndarray] = ()
+) -> None:
+    """Given `int8_levels`, the inputs of some typical clips, the file computes in 8 bits."""
     inputs, outputs = {"level": torch.zeros(EXAMPLE_FRAMES, HOPS_PER_FRAME, BANDS)}, OUTPUTS
     if isinstance(model, CalibratedLarge):
         inputs["log_mel"] = torch.zeros(EXAMPLE_FRAMES // 2, yamnet.HOPS_PER_STEP, yamnet.BANDS)
@@ -87,7 +92,7 @@ def export(model: Calibrated, card: dict[str, Any], path: Path) -> None:
             verbose=False,
         )
     assert program is not None
-    proto = program.model_proto
+    proto = _in_8_bits(program.model_proto, int8_levels) if int8_levels else program.model_proto
     graph = proto.graph
     # The exporter notes stack traces, which hold the trainer's own file paths.
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
@@ -96,11 +101,43 @@ def export(model: Calibrated, card: dict[str, Any], path: Path) -> None:
     for tensor in graph.initializer:
         if tensor.name.startswith(YAMNET_PREFIX):
             _leave_out(tensor)
-        elif tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1:
+        elif tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1 and not int8_levels:
             _halve(graph, tensor)
     helper.set_model_props(proto, {METADATA_KEY: json.dumps(card)})
     with atomic_path(path) as draft:
         draft.write_bytes(proto.SerializeToString())
+
+
+class _Levels(quantization.CalibrationDataReader):
+    def __init__(self, levels: Sequence[np.ndarray]) -> None:
+        self.inputs = ({"level": level} for level in levels)
+
+    def get_next(self) -> Any:
+        return next(self.inputs, None)
+
+
+def _in_8_bits(proto: onnx.ModelProto, levels: Sequence[np.ndarray]) -> onnx.ModelProto:
+    """Weights take only 7 of the bits, since sums of 8 overflow on processors that lack VNNI."""
+    options: dict[str, Any] = {"per_channel": True, "reduce_range": True}
+    with tempfile.TemporaryDirectory() as folder, _quietly():
+        given, folded, convolutions, both = (Path(folder, f"{step}.onnx") for step in range(4))
+        onnx.save(proto, given)
+        quantization.quant_pre_process(given, folded, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            folded,
+            convolutions,
+            _Levels(levels),
+            op_types_to_quantize=["Conv", "Relu"],
+            activation_type=quantization.QuantType.QUInt8,
+            **options,
+        )
+        quantization.quantize_dynamic(convolutions, both, op_types_to_quantize=["MatMul"], **options)
+        proto = onnx.load(both)
+    # Folding lists every set of operators that this ONNX Runtime has, and an older one would refuse those.
+    standard = [each for each in proto.opset_import if not each.domain]
+    del proto.opset_import[:]
+    proto.opset_import.extend(standard)
+    return proto
 
 
 def _leave_out(tensor: TensorProto) -> None:
@@ -119,13 +156,18 @@ def _halve(graph: onnx.GraphProto, tensor: TensorProto) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of packages that it could use but that no detector needs."""
-    logger = logging.getLogger("torch.onnx")
+    """The exporter warns of packages that no detector needs.
+
+    The quantiser logs through `logging.info`, which would give the caller's root logger a handler.
+    """
+    logger, handler = logging.getLogger("torch.onnx"), logging.NullHandler()
     level = logger.level
     logger.setLevel(logging.ERROR)
+    logging.root.addHandler(handler)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             yield
     finally:
         logger.setLevel(level)
+        logging.root.removeHandler(handler)

@@ -28,7 +28,9 @@ def train_detector(sources: Sequence[str | Path], config: DetectorConfig, out: P
     """Returns what the model files say of themselves."""
     with exclusive(out):
         bank, clips = prepare_clips(sources, config, out / "sounds")
-        settings = config.model_dump() | {"clips": hashlib.sha256(repr(bank.clip_ids).encode()).hexdigest()}
+        # int8 changes only the export, so a finished training can be written again with or without it.
+        settings = config.model_dump(exclude={"int8"})
+        settings["clips"] = hashlib.sha256(repr(bank.clip_ids).encode()).hexdigest()
         with threadpool_limits(1, "blas"):  # NumPy's idle threads would spin against PyTorch's
             task = DetectorTask(bank, clips, config)
             log.info("The score below is the validation ROC AUC, plus a tenth of teacher_agreement.")
@@ -45,15 +47,13 @@ def write_detectors(task: DetectorTask, network: Any, settings: dict[str, Any], 
     is_trusted = torch.cat([batch.p_clean for batch in batches]).numpy() >= MIN_P_CLEAN
     scores = scores[:, is_trusted] if is_trusted.any() else scores
     card = {"version": DETECTOR_VERSION, "settings": settings, "validation": figures}
-    for pairs, kind, name in zip(
-        scores, (Calibrated, CalibratedLarge), (MODEL_FILE, LARGE_FILE), strict=False
-    ):
+    # A pair of each batch: every length and validation set, to show the quantiser the range of each layer.
+    typical = [batch.level[row, : int(batch.valid[row].sum())].numpy() for batch in batches for row in (0, 1)]
+    files = [(Calibrated, MODEL_FILE, typical if task.config.int8 else []), (CalibratedLarge, LARGE_FILE, [])]
+    for pairs, (kind, name, int8_levels) in zip(scores, files, strict=False):
         line = LogisticRegression().fit(pairs.reshape(-1, 1), np.tile([1, 0], len(pairs)))
-        export(
-            kind(network, task.config.teacher.weight, line.coef_.item(), line.intercept_.item()),
-            card,
-            out / name,
-        )
+        model = kind(network, task.config.teacher.weight, line.coef_.item(), line.intercept_.item())
+        export(model, card, out / name, int8_levels)
     credits = task.clips.filter(pl.col("origin") == REAL).select("credit", "licence").drop_nulls("credit")
     write_user_csv(out / "credits.csv", credits.unique().sort("credit", "licence"))
     return card
