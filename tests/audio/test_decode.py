@@ -212,3 +212,23 @@ def test_sound_above_the_band_is_named_as_such(tmp_path, rate, pitch_hz, offset)
     assert len(read_audio(high, rate, in_band=True)) == rate
     for low in (tone(pitch_hz, 1, rate) + tone(500, 1, rate, 0.1), hiss, np.full(rate, float(offset))):
         assert len(read_audio(save(tmp_path / "low.wav", low, rate), RATE, in_band=True)) == RATE
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_the_last_stretch_of_a_cut_off_flac_file_is_that_of_the_whole(tmp_path, channels):
+    audio = np.random.default_rng(0).normal(0, 0.05, (160_000, channels))
+    soundfile.write(tmp_path / "a.flac", audio, 16_000)
+    content = (tmp_path / "a.flac").read_bytes()
+    for name in ("a.flac", "b.flac"):  # two files, so that one read teaches the other nothing
+        (tmp_path / name).write_bytes(content[: len(content) // 2])
+    whole = read_audio(tmp_path / "a.flac", 16_000)
+    end_s = len(whole) / 16_000
+    np.testing.assert_array_equal(read_audio(tmp_path / "b.flac", 16_000, end_s - 1, end_s), whole[-16_000:])
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_a_cut_off_aiff_file_is_named(tmp_path, caplog, share):
+    soundfile.write(file := tmp_path / "a.aiff", np.full(16_000, 0.25), 16_000)
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    assert len(read_audio(file, 16_000)) == pytest.approx(share * 16_000, abs=30)
+    assert ("a.aiff is cut off" in caplog.text) == (share < 1)

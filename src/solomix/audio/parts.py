@@ -16,6 +16,7 @@ HEAD_BYTES = 4096
 SCAN_BYTES = 1 << 20
 MAX_JUNK_BYTES = 256  # up to this much after the audio is padding, not more audio
 UNKNOWN_WAV_BYTES = 0x7FFF0000  # a recorder that cannot go back to fill in the size writes this or more
+UNKNOWN_AIFF_BYTES = 0x7E000000
 FILE_START = re.compile(rb"(RIF[FX]|RF64)....WAVE|FORM....AIF|riff\x2e\x91|\.snd\0|caff\0|fLaC|OggS", re.S)
 PCM_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4}
 PCM_BYTES |= {"FLOAT": 4, "DOUBLE": 8}
@@ -61,7 +62,8 @@ def part_at(file: BinaryIO, start: int, size: int) -> Part:
     if head.startswith(b"OggS"):
         return _ogg_part(file, start, size, head)
     if head.startswith(b"fLaC"):
-        return _flac_part(file, start, size, head)
+        end = _find(file, head[:8], start + 8, size)
+        return Part(start, end, needs_ffmpeg=not flac_is_whole(file, start, end, head))
     if head[4:8] == b"ftyp":
         return Part(start, _mp4_end(file, start, size), needs_ffmpeg=True)
     if head.startswith(b"\x1a\x45\xdf\xa3"):
@@ -90,17 +92,16 @@ def _find(file: BinaryIO, signature: bytes, start: int, size: int) -> int:
     return size
 
 
-def _flac_part(file: BinaryIO, start: int, size: int, head: bytes) -> Part:
-    """libsndfile may read it only if the header's count of samples ends in the part's last frame."""
-    end = _find(file, head[:8], start + 8, size)
+def flac_is_whole(file: BinaryIO, start: int, end: int, head: bytes) -> bool:
+    """Whether the header's count of samples ends in the last frame before `end`, as libsndfile needs."""
     frame_samples, max_frame_bytes = int.from_bytes(head[10:12]) or 1, int.from_bytes(head[15:18])
     last_frame = (int.from_bytes(head[21:26]) % 2**36 - 1) // frame_samples
     if not 0 <= last_frame <= 0x10FFFF:
-        return Part(start, end, needs_ffmpeg=True)
+        return False
     # A frame has a sync code, two bytes, and then its number, coded like a character in UTF-8.
     frame = rb"\xff\xf8.." + re.escape(chr(last_frame).encode(errors="surrogatepass"))
     tail = read_at(file, tail_start := max(start, end - max_frame_bytes - 128), end - tail_start)
-    return Part(start, end, needs_ffmpeg=not re.search(frame, tail, re.S))
+    return bool(re.search(frame, tail, re.S))
 
 
 def _ogg_part(file: BinaryIO, start: int, size: int, head: bytes) -> Part:
@@ -167,6 +168,8 @@ def _pcm_part(file: BinaryIO, start: int, size: int, head: bytes) -> Part:
     field = head[16:24] if head.startswith(b"riff") else head[4:8]  # the size of the whole file
     claimed = int.from_bytes(field, "big" if head.startswith((b"FORM", b"RIFX")) else "little")
     end = start + claimed + (0 if head.startswith(b"riff") else 8)
+    if head.startswith(b"FORM") and size + 1 < end and claimed < UNKNOWN_AIFF_BYTES:  # 1 for a pad byte
+        return Part(start, size, is_cut_off=True)
     if claimed and FILE_START.match(read_at(file, end, min(12, size - end))):
         return Part(start, end)
     view = ByteRange(file, start, size)

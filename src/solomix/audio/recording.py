@@ -13,7 +13,7 @@ import numpy as np
 import soundfile
 
 from solomix.audio.blocks import BLOCK_VALUES, CELL_S, HEAD_CELLS, Block, Polarity, in_whole_cells
-from solomix.audio.parts import HEAD_BYTES, ByteRange, Part, flac_duration_s, part_at, read_at
+from solomix.audio.parts import HEAD_BYTES, ByteRange, Part, flac_duration_s, flac_is_whole, part_at, read_at
 from solomix.io.clip_files import is_local_file, open_clip
 from solomix.messages import log
 
@@ -98,8 +98,9 @@ class Recording:
         """Part after part, noting the duration of each that is read to its end."""
         byte, offset_s = 0, 0.0
         while byte < self.size and offset_s < end_s + CELL_S:
-            if not byte and end_s + CELL_S < flac_duration_s(self.head) and not self.known.parts:
-                part = Part(0, self.size)  # the stretch ends first, so the file need not be searched
+            is_in_first_flac = end_s + CELL_S < flac_duration_s(self.head) and not (byte or self.known.parts)
+            if is_in_first_flac and flac_is_whole(self.file, 0, self.size, self.head):
+                part = Part(0, self.size)  # so a long file need not be searched for others joined to it
             else:
                 part = self.known.parts.get(byte) or part_at(self.file, byte, self.size)
                 self.known.parts[byte] = part
