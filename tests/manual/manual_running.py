@@ -27,13 +27,13 @@ SMALLER = {
     r"(?m)^(solomix (?:listen|review) [^#\n]*)": r"\1 --port 0 ",
 }
 GIVE_UP_S = 600
-LINK = re.compile(r"^\w[\w ]*: (http://127\.0\.0\.1:\d+/)$", re.MULTILINE)
+LINK = re.compile(r"^\w[\w ]*: (http://127\.0\.0\.1:\d+/[\w-]+/)$", re.MULTILINE)
 ANSWERED_CLIPS = 24
 
 # Each command gets a process of its own, forked from one that has done the slow imports.
 processes = multiprocessing.get_context("forkserver")
 LIBRARIES = "httpx huggingface_hub.file_download joblib PIL.Image scipy.signal torch._dynamo uvicorn"
-MODULES = "cli.main train.separator api.comparing api.exporting api.listening api.reviewing api.splitting"
+MODULES = "cli.main separation.fit comparison.comparing exports.exporting listening.serving reviewing.serving"
 processes.set_forkserver_preload([*LIBRARIES.split(), *(f"solomix.{name}" for name in MODULES.split())])
 
 
@@ -113,4 +113,4 @@ def _visit(link, is_review):
             clip = client.get(f"api/clips/{row}").raise_for_status().json()
             verdict = "multi" if "-with-" in clip["clip_id"] else "single"
             answer = {"clip_id": clip["clip_id"], "digest": clip["digest"], "verdict": verdict}
-            client.post("api/decisions", json=answer).raise_for_status()
+            client.post("api/decisions", json=answer | {"revision": clip["revision"]}).raise_for_status()

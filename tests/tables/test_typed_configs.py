@@ -11,7 +11,7 @@ from solomix.detector.training.paper.config import PaperConfig, read_paper_confi
 from solomix.errors import SolomixError
 from solomix.mixing.options import MixOptions
 from solomix.separation.config import Network, SeparatorConfig, separator_config
-from solomix.tables.config_file import config_keys
+from solomix.tables.config_file import config_keys, table_of
 
 ARMS = "\n[arms.a]\n[arms.b]\n"
 
@@ -120,7 +120,7 @@ def test_each_config_names_what_is_wrong(read, reader, text, cause):
 
 NEVER_RIGHT = ["nan", "-inf", "-1000", "1" + "0" * 400, "2020-01-01", "[[1], [1, 2]]", "{a = [1]}"]
 NEVER_A_NUMBER = ["true", '"1"']
-SECTIONS = [(name, field.annotation) for name, field in DetectorConfig.model_fields.items()]
+SECTIONS = [(name, kind) for name, field in DetectorConfig.model_fields.items() if (kind := table_of(field))]
 TEST_KEYS = ["sources", "split", "count", "levels", "seed", "judge", "seconds", "impulse_responses"]
 PLACES = [
     *((detector, f"{name}.{key} = VALUE") for name, kind in SECTIONS for key in kind.model_fields),
