@@ -120,7 +120,11 @@ def test_each_config_names_what_is_wrong(read, reader, text, cause):
 
 NEVER_RIGHT = ["nan", "-inf", "-1000", "1" + "0" * 400, "2020-01-01", "[[1], [1, 2]]", "{a = [1]}"]
 NEVER_A_NUMBER = ["true", '"1"']
-SECTIONS = [(name, kind) for name, field in DetectorConfig.model_fields.items() if (kind := table_of(field))]
+SECTIONS = [
+    (name, kind)
+    for name, field in DetectorConfig.model_fields.items()
+    if (kind := table_of(field.annotation))
+]
 TEST_KEYS = ["sources", "split", "count", "levels", "seed", "judge", "seconds", "impulse_responses"]
 PLACES = [
     *((detector, f"{name}.{key} = VALUE") for name, kind in SECTIONS for key in kind.model_fields),
