@@ -95,6 +95,10 @@ def mix(
         bool | None,
         typer.Option("--same-setting", help="Mix only sounds that occur in the same kind of place."),
     ] = None,
+    keep_multi: Annotated[
+        bool | None,
+        typer.Option("--keep-multi", help="Also mix in a run's multi-source clips, mostly as interference."),
+    ] = None,
     physical: Annotated[
         bool | None, typer.Option("--physical", help="Add air absorption and a simulated room.")
     ] = None,
