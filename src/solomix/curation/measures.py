@@ -58,7 +58,8 @@ class Measure:
             del results  # a large corpus has no room for two copies
             store.extend(compute(pending.filter(AUDIO.is_first_distinct())))
             results = with_current_stamps(store.read().filter(is_current), files)
-        results = results.with_columns(AUDIO).filter(AUDIO.is_last_distinct())
+        # In one chunk, the join below points at the stored bytes. In several, it copies them.
+        results = results.rechunk().with_columns(AUDIO).filter(AUDIO.is_last_distinct())
         files = files.with_columns(AUDIO).join(results.drop("stamp"), "audio", maintain_order="left")
         # Results for clips outside this corpus stay, for a later run on another split.
         is_replaced = CLIP_OF_STAMP.is_in(files["clip_id"].implode()).fill_null(False)
