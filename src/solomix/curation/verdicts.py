@@ -116,8 +116,8 @@ def _decided(
             start_s, end_s, p_single = candidates[index]
             sound = tags and tags[index], embeddings[index * size : (index + 1) * size] or None
             segments.append((clip_id, path, offset_s + start_s, offset_s + end_s, p_single, *sound))
-    schema = {"clip_id": pl.String, "path": pl.String} | SEGMENT_FIELDS
-    schema |= {"audioset_tags": TAGS, "embedding": pl.Binary}
+    places = {"clip_id": pl.String, "path": pl.String}
+    schema = {**places, **SEGMENT_FIELDS, "audioset_tags": TAGS, "embedding": pl.Binary}
     return verdicts, pl.DataFrame(segments, schema, orient="row")
 
 

@@ -95,7 +95,8 @@ def _chosen(check: LabelCheck, sounds: pl.DataFrame) -> pl.Series:
     names = check.choose(as_matrix(sounds["embedding"]), candidates, sounds["group"].to_numpy())
     if "audioset_tags" in sounds.columns and sounds["audioset_tags"].count():
         tags: Sequence[list[str] | None] = sounds["audioset_tags"].to_list()
-        names = [name or label_from_tags(*rest) for name, *rest in zip(names, tags, candidates, strict=True)]
+        by_tags = map(label_from_tags, tags, candidates)
+        names = [name or tagged for name, tagged in zip(names, by_tags, strict=True)]
     return chosen.scatter(rows, pl.Series(names, dtype=pl.String))
 
 
