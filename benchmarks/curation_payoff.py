@@ -30,6 +30,7 @@ from solomix.separation.queries import embeddings_of
 from solomix.tables.versioned import write_parquet
 
 SPOILED_SHARE = 0.45
+QUICK = {"validation_mixtures": 16, "example_clips": 0}  # neither changes the weights
 TEST_S, BATCH_SIZE = 4, 20
 # Each arm's corpus, and its settings.
 ARMS = {
@@ -89,7 +90,7 @@ class Trial:
         folder = self.out / "models" / arm / f"{self.args.steps}-steps-seed-{seed}"
         if not (path := folder / f"scores-{levels}-{self.args.count}.parquet").exists():
             corpus, settings = ARMS[arm]
-            settings = {"strategy": self.args.strategy, "validation_mixtures": 16, "workers": 1} | settings
+            settings = {"strategy": self.args.strategy, "workers": 1} | QUICK | settings
             steps = self.args.steps
             solomix.train_separator(
                 self.corpus(corpus), folder, steps=steps, seed=seed, validate_every=steps, **settings

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 from safetensors.torch import load_file
 from sounds import RATE, save, tone
@@ -93,6 +94,26 @@ def test_every_named_stem_is_asked_for(train, tmp_path, monkeypatch, word_encode
             queries[:count], word_encoder().encode([mixture.query, *mixture.captions[1:]])
         )
         assert weights.tolist() == [1, count - 1] and is_present[0] == mixture.target.any()
+
+
+def test_an_example_serves_as_the_query(trained, tmp_path, word_encoder):
+    sources = {"low": tone(205, 1, peak=0.2), "high": tone(3100, 1, peak=0.2)}
+    save(mixture := tmp_path / "both.wav", sum(sources.values()))
+    for name, hz in ("low", 212), ("high", 3150):
+        save(tmp_path / f"{name}.wav", tone(hz, 0.6))
+    separate = partial(solomix.separate, trained, mixture, tmp_path / "out", text_encoder=word_encoder())
+    written = separate(like=[tmp_path / f"{name}.wav" for name in sources])
+    assert [path.name for path in written] == ["like-low.wav", "like-high.wav"]
+    for path, source in zip(written, sources.values(), strict=True):
+        assert solomix.si_sdr(soundfile.read(path)[0], source) > 10
+    save(tmp_path / "low.wav", tone(900, 0.6))
+    with pytest.raises(SolomixError, match="is not from this model, query and recording"):
+        separate(like=tmp_path / "low.wav")
+    save(tmp_path / "short.wav", tone(200, 0.1))
+    with pytest.raises(SolomixError, match=r"short\.wav lasts 0\.1 s"):
+        separate(like=tmp_path / "short.wav")
+    with pytest.raises(SolomixError, match="takes no example"):
+        solomix.separate(torch.nn.Identity(), mixture, tmp_path / "out", like=mixture)
 
 
 def test_mixit_learns(train, tmp_path):
@@ -185,6 +206,9 @@ def test_a_finished_model_is_returned_at_once_and_never_replaced(
         train(trained, **same, gamma_db=5)
     with pytest.raises(SolomixError, match="another text encoder"):
         train(trained, **same, text_encoder=word_encoder(1))
+    save(moved / "dog0.wav", tone(201, 0.6))
+    with pytest.raises(SolomixError, match="audio was"):
+        train(trained, **same, sources=moved)
     (moved / "dog0.wav").write_bytes((moved / "dog0.wav").read_bytes()[:-100])
     with pytest.raises(SolomixError, match="clips was"):
         train(trained, **same, sources=moved)

@@ -26,13 +26,19 @@ def separate(
             help="The sound to keep, such as dog, if the model takes a query. Repeat it for several.",
         ),
     ] = None,
+    like: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="AUDIO", help="A recording of the sound to keep, in place of a query. Repeatable."
+        ),
+    ] = None,
     device: Device = None,
     module: Module = None,
     text_encoder: TextEncoder = None,
 ) -> Summary:
     """Separate recordings of any length and sample rate with a trained model."""
     written = solomix.separate(
-        model, sources, out, query, device=device, module=module, text_encoder=text_encoder
+        model, sources, out, query, like=like, device=device, module=module, text_encoder=text_encoder
     )
     out = full_path(out)
     lines = [f"{counted(len(written), 'separated sound')} in {out}"]

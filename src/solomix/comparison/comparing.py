@@ -139,7 +139,7 @@ def _rehearse(arm: Arm, out: Path) -> None:
     """Train for one step, so that a fault in the last arm does not wait for the others to finish."""
     if not (out / "models" / arm.name).exists():
         log.info(f"Trying one step of {arm.name}.")
-        options: dict[str, Any] = arm.options | {"validation_mixtures": 1}
+        options: dict[str, Any] = arm.options | {"validation_mixtures": 1, "example_clips": 0}
         with _blamed_on(arm), tempfile.TemporaryDirectory(prefix=".", dir=out) as folder:
             train_separator(arm.sources, folder, steps=1, **options)
 
@@ -194,7 +194,7 @@ def _run_with_own_log(jobs: Sequence[Job], plan: ComparisonConfig, out: Path) ->
 def _train_and_score(arm: Arm, seed: int, plan: ComparisonConfig, out: Path) -> None:
     model = out / "models" / arm.name / f"seed-{seed}"
     with _blamed_on(arm):
-        train_separator(arm.sources, model, steps=plan.steps, seed=seed, **arm.options)
+        train_separator(arm.sources, model, steps=plan.steps, seed=seed, **{"example_clips": 0} | arm.options)
         for levels in plan.test.levels:
             scores, module = _scores_path(out, arm, seed, levels), arm.options.get("model")
             evaluate(model, out / "mixtures" / levels, scores, module=module, report=seed == plan.seeds[0])

@@ -10,6 +10,7 @@ import polars as pl
 from solomix.corpus.fingerprints import file_fingerprints, size_in
 from solomix.corpus.splits import assign_splits
 from solomix.errors import SolomixError
+from solomix.io.locations import is_url
 from solomix.messages import counted
 from solomix.mixing.corpus import read_clips
 from solomix.mixing.pool import descriptions_of
@@ -76,3 +77,10 @@ def clips_digest(clips: pl.DataFrame) -> str:
     rows = clips.select("clip_id", "start_s", "end_s", "label", "captions", "is_validation").rows()
     weights = [each] if (each := target_weights(clips)) else []
     return hashlib.sha256(repr((rows, sizes, *weights)).encode()).hexdigest()[:16]
+
+
+def audio_digest(clips: pl.DataFrame) -> str | None:
+    """Changes with the files' contents. None if any is remote, since those are not read for this."""
+    if any(map(is_url, clips["path"])):
+        return None
+    return hashlib.sha256(" ".join(file_fingerprints(clips["path"])).encode()).hexdigest()[:16]

@@ -126,6 +126,9 @@ class SeparatorConfig(MixOptions):
     text_encoder: NamedEncoder | None = setting(
         "minilm", "What reads a queried model's text: `minilm`, `clap`, or a CLAP model's hub id or folder."
     )
+    example_clips: Whole = setting(
+        500, "The clips from which `separate --like` is learned. 0 is off.", 0, 10**6
+    )
     all_splits: Flag = setting(False, "Whether to train on held-out splits too, as the paper does.")
     keep_multi: Flag = setting(True, "As for the mixer, but on by default.")
     judge: NamedJudge = setting("default", "The judge of distances.")
@@ -145,9 +148,9 @@ class SeparatorConfig(MixOptions):
         return self.model_dump(include=set(MixOptions.model_fields))
 
     def for_card(self) -> dict[str, Any]:
-        """As a model's card and checkpoint record it, without the settings that may be paths or objects."""
+        """As a model's card and checkpoint record it, with only the plain settings that shape the weights."""
         apart = {*MixOptions.model_fields, "text_encoder", "judge", "background", "split", "workers"}
-        own = self.model_dump(exclude=apart)
+        own = self.model_dump(exclude={*apart, "example_clips"})
         mixing = {name: value for name, value in self.mix_options.items() if name != "keep_multi"}
         return own | {"seed": self.seed, "mixing": mixing, "network": self.network.given}
 

@@ -33,9 +33,10 @@ from solomix.models.separator.user_modules import (
     takes_query,
 )
 from solomix.separation.band_task import BandTask
-from solomix.separation.clips import clips_digest, separator_clips
+from solomix.separation.clips import audio_digest, clips_digest, separator_clips
 from solomix.separation.config import MODELS, SeparatorConfig, separator_config
 from solomix.separation.data import SeparatorData
+from solomix.separation.examples import fit_examples
 from solomix.separation.queries import query_facts
 from solomix.separation.task import SeparatorTask
 from solomix.tables.config_file import SettingError
@@ -64,6 +65,9 @@ def train_separator(
     else:
         added["keep_multi"] = config.keep_multi
     clips = separator_clips(sources, background, config.split, config)
+    # Where either the stored training or this one has remote files, their contents cannot be compared.
+    audio = audio_digest(clips)
+    added["audio"] = audio if audio and stored.get("audio", audio) else stored.get("audio")
     uses_judge = config.strategy != "random"
     if uses_judge and judge.fingerprint:
         added["judge_fingerprint"] = judge.fingerprint
@@ -120,6 +124,8 @@ def train_separator(
             with torch.inference_mode(), seeded(seed, world.device):
                 score = task.validate(best.to(world.device))["score"]
             write_training_record(out, clips)
+            if data.embeddings and config.example_clips:
+                fit_examples(out, data.training.clips, data.embeddings, config.example_clips)
             queries = query_facts(data.training.clips.filter(is_background=False)) if encoder else {}
             card = _card(best, arguments, config, encoder, score) | settings | queries
             card["validation_clips"] = len(data.validation.clips)

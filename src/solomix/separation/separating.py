@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from unicodedata import normalize
 
+import numpy as np
 import polars as pl
 import soundfile
 
@@ -31,7 +32,7 @@ from solomix.errors import SolomixError
 from solomix.evaluation.output_files import query_name
 from solomix.io.atomic import atomic_path, remove_drafts
 from solomix.io.folders import exclusive, full_path
-from solomix.io.locations import Location, locate
+from solomix.io.locations import Location, full_location, locate
 from solomix.io.members import plain_name
 from solomix.io.remote import listings
 from solomix.messages import counted
@@ -39,7 +40,7 @@ from solomix.separation.queries import warn_of_unknown_queries
 from solomix.tables.user_tables import TABLE_SUFFIXES, table_suffix
 
 if TYPE_CHECKING:
-    from solomix.models.separator.runner import Separator
+    from solomix.models.separator.runner import Query, Separator
 
 MAX_WAV_SAMPLES = 2**30 - 2**10  # past 4 GB, a WAV file must be RF64
 
@@ -56,6 +57,7 @@ def separate(
     out: str | Path,
     query: str | Sequence[str] | None = None,
     *,
+    like: str | Path | Sequence[str | Path] | None = None,
     device: str | None = None,
     module: Any = None,
     text_encoder: Any = None,
@@ -65,15 +67,23 @@ def separate(
     `rain.mp3` gives `out/rain/QUERY.wav` for each query, or `out/rain/1.wav` and so on from a model that
     takes none, with the file's own channels, rate, length and level. Finished results are kept, and no other
     file is replaced. `model` and the keywords are those of `load_separator`, which separates arrays.
+
+    `like` names recordings that serve as queries. `bark.wav` gives `out/rain/like-bark.wav`.
     """
     from solomix.models.separator.runner import load_separator
+    from solomix.separation.examples import example_query
 
     out, texts = full_path(out), [query] if isinstance(query, str) else query or []
     queries = list(dict.fromkeys(normalize("NFC", text) for text in texts))
     folders = _result_folders(as_sources(sources), out)
     separator = load_separator(model, device, module=module, text_encoder=text_encoder)
-    jobs = _jobs(separator, queries)
-    if labels := separator.card.get("labels"):
+    examples = dict.fromkeys(map(full_location, [like] if isinstance(like, str | Path) else like or []))
+    named: list[tuple[Query, str]] = [(text, query_name(text) or "query") for text in queries]
+    for path in examples:
+        check_exists(locate(path))
+        named.append((example_query(separator.folder, path), f"like-{query_name(Path(path).stem)}"))
+    jobs = _jobs(separator, named)
+    if queries and (labels := separator.card.get("labels")):
         warn_of_unknown_queries(queries, list(dict.fromkeys(labels)), separator.checked_encoder)
     written, failures = [], []
     with exclusive(out):
@@ -81,8 +91,9 @@ def separate(
         fingerprints = file_fingerprints([clip.path for clip in folders.values()])
         for (folder, clip), fingerprint in zip(folders.items(), fingerprints, strict=True):
             remove_drafts(folder)  # elsewhere in `out`, another command may be writing
-            for text, names in jobs.items():
-                origin = repr((separator.digest, text, fingerprint, clip.start_s, clip.end_s))
+            for text, names in jobs:
+                asked = text.tobytes() if isinstance(text, np.ndarray) else text
+                origin = repr((separator.digest, asked, fingerprint, clip.start_s, clip.end_s))
                 tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
                 results = [folder / f"{name}.wav" for name in names]
                 done = [_is_done(result, tag) for result in results]  # each may refuse, before any work
@@ -159,18 +170,20 @@ def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
     return root, list({*loose, *members})
 
 
-def _jobs(separator: "Separator", queries: Sequence[str]) -> dict[str | None, list[str]]:
+def _jobs(
+    separator: "Separator", named: "Sequence[tuple[Query, str]]"
+) -> "list[tuple[Query | None, list[str]]]":
     """For each pass over a recording, its query and the names of its outputs."""
     if not separator.takes_query:
-        if queries:
+        if named:
             raise SolomixError("This model takes no query: it gives every source. Leave out --query.")
-        return {None: [str(number + 1) for number in range(separator.num_outputs)]}
-    if not (queries and all(query.strip() for query in queries)):
+        return [(None, [str(number + 1) for number in range(separator.num_outputs)])]
+    if not named or any(isinstance(query, str) and not query.strip() for query, _ in named):
         raise SolomixError("This model separates what a text asks for. Add a query, such as --query dog.")
-    names = [query_name(query) or "query" for query in queries]
+    names = [name for _, name in named]
     if len(set(names)) < len(names):
         names = [f"{number + 1}.{name}" for number, name in enumerate(names)]
-    return {query: [name] for query, name in zip(queries, names, strict=True)}
+    return [(query, [name]) for (query, _), name in zip(named, names, strict=True)]
 
 
 def _tag_of(path: Path) -> str | None:
@@ -190,7 +203,7 @@ def _is_done(result: Path, tag: str) -> bool:
 
 
 def _separate_file(
-    separator: "Separator", clip: Clip, query: str | None, results: list[Path], tag: str
+    separator: "Separator", clip: Clip, query: "Query | None", results: list[Path], tag: str
 ) -> None:
     rate_hz, channels = file_format(clip.path)
     read = partial(stream_audio, clip.path, rate_hz, clip.start_s, clip.end_s, keep_channels=True)

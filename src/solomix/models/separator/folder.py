@@ -5,6 +5,7 @@ from pathlib import Path
 CARD_FILE, WEIGHTS_FILE, CHECKPOINT_FILE = "separator.json", "separator.safetensors", "checkpoint.safetensors"
 FILES = (CARD_FILE, WEIGHTS_FILE, CHECKPOINT_FILE)
 TRAINING_RECORD_FILE, LOGS_FOLDER = "heard.parquet", "logs"
+EXAMPLES_DETECTOR_FILE, EXAMPLES_MAP_FILE = "examples.onnx", "examples.safetensors"
 
 
 def is_unfinished(folder: Path) -> bool:

@@ -32,6 +32,8 @@ with needs_extra("train", "A separator"):
 RUNNING_VERSION = 3  # raise it when the same weights give other outputs
 SHORTEST_CHUNK_S = 1.0
 
+Query = str | np.ndarray  # a text, or an embedding in its place
+
 
 class Separator:
     """A network with all that it needs to run.
@@ -55,6 +57,7 @@ class Separator:
         level_dbfs: float | None = None,
         device: str | None = None,
         card: dict[str, Any] | None = None,
+        folder: Path | None = None,
     ) -> None:
         with using_device(device):
             self.device = torch.device(best_device())
@@ -62,12 +65,13 @@ class Separator:
         self._code = None if type(network) in files.NETWORKS.values() else code_fingerprint(network)
         self.network = network.eval().to(self.device)
         self.rate_hz, self.chunk_s, self.level_dbfs, self.card = rate_hz, chunk_s, level_dbfs, card or {}
+        self.folder = folder
         self.takes_query = user_modules.takes_query(network)
         self.text_encoder = load_text_encoder(text_encoder or "minilm") if self.takes_query else None
         self._embedding = lru_cache(maxsize=4096)(self._encode)
 
     def __call__(
-        self, audio: np.ndarray, rate_hz: int, query: str | None = None, *, keep_channels: bool = False
+        self, audio: np.ndarray, rate_hz: int, query: Query | None = None, *, keep_channels: bool = False
     ) -> np.ndarray:
         """Samples in; float32 (outputs, samples) out, at the same rate, length and level.
 
@@ -80,13 +84,19 @@ class Separator:
         return outputs if keep_channels else outputs[:, 0]
 
     def stream(
-        self, pieces: Iterable[np.ndarray], rate_hz: int, query: str | None = None
+        self, pieces: Iterable[np.ndarray], rate_hz: int, query: Query | None = None
     ) -> Iterator[np.ndarray]:
         """Consecutive float32 (samples, channels) in, (outputs, samples, channels) out, in bounded memory."""
-        if self.takes_query and not (query and query.strip()):
+        if not self.takes_query:
+            embedding = None
+        elif isinstance(query, np.ndarray):
+            embedding = torch.tensor(query[None], dtype=torch.float32, device=self.device)
+        elif query and query.strip():
+            embedding = self._embedding(query)
+        else:
             raise SolomixError("This model separates what a text asks for. Give a query, such as 'dog'.")
         model_hz = self.rate_hz or rate_hz
-        run = partial(self._run, rate_hz=model_hz, query=self._embedding(query) if self.takes_query else None)
+        run = partial(self._run, rate_hz=model_hz, query=embedding)
         mono = partial(at_rate, run, model_hz, rate_hz=rate_hz)
         return overlap_add(pieces, partial(across_channels, mono, rate_hz), round(self.chunk_s * rate_hz))
 
@@ -165,9 +175,12 @@ def load_separator(
             released, own_encoder = audiosep.load_audiosep(path, needs_text=text_encoder is None)
         encoder = text_encoder or own_encoder
         return Separator(released, released.rate_hz, encoder, chunk_s=audiosep.CHUNK_S, device=device)
+    folder = path.parent if path.is_file() else path
     with seeded(0):
-        network, card = files.read_separator(path.parent if path.is_file() else path, module)
+        network, card = files.read_separator(folder, module)
     if card["takes_query"] and text_encoder is None:
         text_encoder = files.text_encoder_of(card, path)
     running = {name: card[name] for name in ("chunk_s", "level_dbfs")}
-    return Separator(network, card["rate_hz"], text_encoder, **running, device=device, card=card)
+    return Separator(
+        network, card["rate_hz"], text_encoder, **running, device=device, card=card, folder=folder
+    )
