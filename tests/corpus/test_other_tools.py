@@ -149,15 +149,6 @@ class TestLhotse:
             ]
         assert "2 of its items are left out" in caplog.text
 
-    @pytest.mark.parametrize("channel", [1, [0, 1]])
-    def test_it_is_said_when_a_cut_gains_channels(self, tmp_path, caplog, channel):
-        write_noise(tmp_path / "a.wav", 1)
-        recording = {"id": "a", "sources": [{"type": "file", "channels": [0, 1], "source": "a.wav"}]}
-        cut = {"id": "a", "type": "MonoCut", "channel": channel, "recording": recording}
-        (tmp_path / "cuts.jsonl").write_text(json.dumps(cut))
-        assert rows(tmp_path / "cuts.jsonl", "clip_id") == [("a.wav",)]
-        assert ("only some of a file's channels" in caplog.text) == (channel == 1)
-
     def test_faults(self, tmp_path):
         piped = {"id": "a", "sources": [{"type": "command", "channels": [0], "source": "sox a.sph -"}]}
         lone = json_lines({"id": "s", "recording_id": "a", "start": 0, "duration": 1})

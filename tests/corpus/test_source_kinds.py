@@ -58,6 +58,8 @@ def test_a_set_resumes_from_the_same_rows_and_refuses_others(run, tmp_path):
     assert clips.filter(role="mixture")["label"].to_list() == [None, None]
     with pytest.raises(SolomixError, match="Give the MixtureSet itself"):
         read_sources(mixtures.table)
+    stems = clips.filter(role="stem")  # as that error advises
+    assert read_sources(stems).select("path", "label").equals(stems.select("path", "label"))
 
 
 def test_stretches_of_one_file_have_ids_of_their_own(run):

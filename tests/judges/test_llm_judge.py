@@ -280,3 +280,19 @@ def test_a_reply_that_the_server_broke_off_is_not_kept(server):
 def test_both_unicode_forms_of_a_word_are_one_question(server):
     chances = load_judge(server.name).ask([("rain", "caf\u00e9"), ("rain", "cafe\u0301")])
     assert chances.tolist() == [[0, 1, 0]] * 2
+
+
+def test_a_model_folder_that_has_changed_is_asked_again(tmp_path, monkeypatch):
+    asked = []
+
+    def replies(model, instructions, questions):
+        asked.extend(questions)
+        return [("far", "same", "close")[number % 3] for number in range(len(questions))]
+
+    monkeypatch.setattr("solomix.judges.local_llm.LocalLlm.replies", replies)
+    for weights, is_asked in [(b"first", True), (None, False), (b"second", True)]:
+        if weights:
+            (tmp_path / "model.safetensors").write_bytes(weights)
+        asked.clear()
+        load_judge(f"llm:{tmp_path}").prepare(["dog", "rain", "bell"], 0)
+        assert bool(asked) == is_asked

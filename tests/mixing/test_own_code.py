@@ -172,3 +172,16 @@ def test_a_stem_may_take_a_whole_clip_with_its_silence_but_no_more(tones):
     ]:
         with pytest.raises(SolomixError, match=message):
             mixer.render(Recipe((solomix.Stem("dog/0.wav", start, count, 0),), RATE, RATE))
+
+
+def test_a_clip_above_the_band_is_never_drawn_but_a_stored_recipe_renders_it(tones, tmp_path, caplog):
+    save(tones / "bat" / "0.wav", tone(20_000, 1, 48_000) + tone(700, 1, 48_000, peak=0.01), 48_000, "FLOAT")
+    mixer = Mixer(tones, 1, strategy="random", length=12, workers=1)
+    assert "above 8,000 Hz" in caplog.text and mixer.clips["label"].to_list() == ["dog", "rain"]
+    for each in (mixer, Mixer(tones, 1, scene={"events": [{}]}, length=12)):
+        assert {stem.label for made in each for stem in made.recipe.stems} == {"dog", "rain"}
+    stem = mixer.stem("dog/0.wav")._replace(clip_id="bat/0.wav", label=None, fingerprint=None)
+    recipe = mixer.recipe(0)._replace(stems=(stem,))
+    assert np.abs(np.fft.rfft(mixer.render(recipe.to_json()).mixture)).argmax() == 700
+    written = solomix.mix(tones, tmp_path / "set", seconds=1, recipes=[recipe], workers=1)
+    assert written.table["labels"].to_list() == [["bat"]]

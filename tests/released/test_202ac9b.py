@@ -137,10 +137,27 @@ def test_a_review_and_a_study_go_on_where_they_stopped(home):
         review = Review(home / "run", read_unreviewed(home / "run"), decision_log)
         client = TestClient(review_app(review))
         clip = client.get(f"api/clips/{review.rows['bell/1.wav']}").json()
-        assert clip["segments"] == [{"start_s": 0.25, "end_s": 0.875, "label": "ring"}]
+        assert clip["segments"] == [
+            {"start_s": 0.25, "end_s": 0.875, "label": "ring", "model_labelled": False}
+        ]
         assert client.post("api/undo", json=clip).json()["revision"] != clip["revision"]
     with opened_study(None, None, None, home / "study") as study:
         client, code = TestClient(study_app(study)), study.voters()[0]["code"]
         vote = {"choice": "tie", "replaces": study.ballot(code)[0]["choice"]}
         assert client.post(f"api/voters/{code}/1", json=vote).json()["choices"][0] == "tie"
         assert client.get(f"api/voters/{code}/1/1.jpg").status_code == 200
+
+
+def test_a_study_of_models_that_has_votes_goes_on(home):
+    plan = {"A": "d8e5a2a03448b24f", "B": "d8e5a2a03448b24f"}  # what that release stored for this separator
+    with opened_study(None, None, None, home / "study") as study:
+        plan = json.dumps(study.settings()["plan"] | plan)
+        with study.transaction() as sql:
+            sql.execute("UPDATE settings SET json = ? WHERE name = 'plan'", [plan])
+    given = home / "separator", home / "separator", home / "items.csv", home / "study"
+    with opened_study(*given, rate_hz=8_000) as study:
+        assert study.votes().height == 6
+    card = home / "separator" / "separator.json"
+    card.write_text(json.dumps(json.loads(card.read_text()) | {"chunk_s": 3.0}))
+    with pytest.raises(solomix.SolomixError, match="A, B changed"), opened_study(*given, rate_hz=8_000):
+        pass

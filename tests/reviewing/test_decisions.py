@@ -5,16 +5,20 @@ import shutil
 import sqlite3
 from contextlib import closing
 
+import fsspec
 import numpy as np
 import polars as pl
 import pytest
 from sounds import save, tone
+from starlette.testclient import TestClient
 
 import solomix
 from solomix import SolomixError
 from solomix.corpus.decisions import Stretch
 from solomix.corpus.generated import GeneratedSet
 from solomix.corpus.sources import read_sources
+from solomix.corpus.table import RUN_SEGMENTS
+from solomix.reviewing.app import review_app
 from solomix.reviewing.queues import Filters, queue_of
 
 DECIDED = {
@@ -169,7 +173,7 @@ def test_a_stretchs_segments_are_in_file_time_and_a_manifests_column_is_kept(cor
     (tmp_path / "list.csv").write_text(f"path,start_s,end_s,review\n{corpus}/dog/c.wav,1,4,five stars")
     folder = solomix.curate(tmp_path / "list.csv", tmp_path / "run", workers=1).folder
     with reviewing(folder) as review:
-        assert review.segments(0) == [(0.5, 1.5, None)]
+        assert review.segments(0) == [Stretch(0.5, 1.5)]
         review.mark(review.clip(0)["clip_id"], "multi", [Stretch(1, 3)])
         for bad in (Stretch(1, 3.5), Stretch(2, 1), Stretch(-1, 1), Stretch(1, 1.01), Stretch(np.nan, 1)):
             with pytest.raises(SolomixError, match="does not fit"):
@@ -220,3 +224,27 @@ def test_a_folder_that_is_no_run_is_left_alone(corpus):
     with pytest.raises(SolomixError, match="is not a run"):
         solomix.review(corpus)
     assert sorted(os.listdir(corpus)) == ["dog", "rain"]
+
+
+def test_a_remote_run_has_its_latest_decisions(reviewed):
+    fsspec.filesystem("memory").put(str(reviewed), "/reviewed", recursive=True)
+    assert column(read_sources("memory://reviewed"), "label") == SOLO
+    fsspec.filesystem("memory").pipe("/reviewed/review.sqlite", b"damaged" * 100)
+    with pytest.raises(SolomixError, match=r"memory://reviewed/review\.sqlite is damaged"):
+        read_sources("memory://reviewed")
+
+
+def test_a_models_label_stays_marked_until_the_person_confirms_it(run, reviewing):
+    path = run / "segments.parquet"
+    labelled = RUN_SEGMENTS.read(path).with_columns(label=pl.lit("bark"), model_labelled=True)
+    RUN_SEGMENTS.write(path, labelled, RUN_SEGMENTS.settings(path))
+    with reviewing(run) as review:
+        client = TestClient(review_app(review))
+        for change, is_models in [(None, True), ({"end_s": 2}, True), ({"model_labelled": False}, False)]:
+            clip = client.get(f"api/clips/{review.rows['dog/c.wav']}").json()
+            segments = change and [clip["segments"][0] | change]
+            client.post(
+                "api/decisions", json=clip | {"verdict": "multi", "segments": segments, "label": None}
+            )
+            found = solomix.Run.open(run).segments.filter("reviewed").select("label", "model_labelled")
+            assert found.rows() == [("bark", is_models)]

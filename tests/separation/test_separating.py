@@ -2,6 +2,7 @@ import itertools
 import runpy
 import tracemalloc
 
+import fsspec
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +11,7 @@ import torch
 from sounds import RATE, band_db, save, silence, tone
 
 import solomix
+from solomix.corpus.sources import read_sources
 from solomix.errors import SolomixError
 from solomix.models.separator import load_separator
 from solomix.models.separator.runner import Separator
@@ -239,3 +241,23 @@ def test_both_unicode_forms_of_a_query_are_one_query(tmp_path, word_encoder):
     model, forms = Separator(Gain(), text_encoder=word_encoder()), ["caf\u00e9", "cafe\u0301"]
     assert np.array_equal(*(model(noise(99), RATE, form) for form in forms))
     assert len(solomix.separate(model, save(tmp_path / "a.wav", noise(99)), tmp_path / "out", forms)) == 1
+
+
+def test_results_inside_a_source_are_not_its_clips(tmp_path, caplog):
+    source, out = tmp_path / "in", tmp_path / "in" / "out"
+    for name in ("a.wav", "out/a/mine.wav"):
+        save(source / name, noise(RATE))
+    solomix.separate(Identity(), source / "a.wav", out)
+    fsspec.filesystem("memory").put(str(source), "/separated", recursive=True)
+    for place in (source, "memory://separated"):
+        assert read_sources(place)["clip_id"].to_list() == ["a.wav", "out/a/mine.wav"]
+    assert "can be a source itself" in caplog.text
+    assert read_sources(out)["clip_id"].to_list() == ["a/1.wav", "a/mine.wav"]
+
+
+def test_each_named_channel_gets_its_own_folder(tmp_path):
+    save(tmp_path / "a.wav", channels := np.stack([noise(RATE), noise(RATE, 1)], axis=1), subtype="FLOAT")
+    (tmp_path / "list.csv").write_text("path\na.wav::channel=1\na.wav::channel=2\n")
+    results = solomix.separate(Identity(), tmp_path / "list.csv", tmp_path / "out")
+    assert [result.parent.name for result in results] == ["a@channel1", "a@channel2"]
+    np.testing.assert_allclose([soundfile.read(result)[0] for result in results], channels.T, atol=1e-6)

@@ -14,6 +14,7 @@ import soundfile
 
 from solomix.audio.blocks import BLOCK_VALUES, CELL_S, HEAD_CELLS, Block, Polarity, in_whole_cells
 from solomix.audio.parts import HEAD_BYTES, ByteRange, Part, flac_duration_s, flac_is_whole, part_at, read_at
+from solomix.io.channels import split_channels
 from solomix.io.clip_files import is_local_file, open_clip
 from solomix.messages import log
 
@@ -59,7 +60,8 @@ def open_recording(path: str, start_s: float = 0.0) -> Iterator["Recording"]:
 
 class Recording:
     def __init__(self, path: str, file: BinaryIO) -> None:
-        self.path, self.file, self.size = path, file, file.seek(0, os.SEEK_END)
+        self.path, self.channels = split_channels(path)
+        self.file, self.size = file, file.seek(0, os.SEEK_END)
         if not self.size:
             raise ValueError("is empty; download or export it again")
         self.is_local, self.head = is_local_file(path), read_at(file, 0, HEAD_BYTES)
@@ -107,7 +109,7 @@ class Recording:
             duration_s = self.known.durations_s.get(byte)
             if duration_s is None or offset_s + duration_s > start_s - CELL_S:
                 reading = self._part_blocks(part, max(0.0, start_s - offset_s), end_s - offset_s)
-                duration_s = yield from _shifted(reading, offset_s)
+                duration_s = yield from _placed(reading, offset_s, self.channels)
                 if offset_s + duration_s >= end_s + CELL_S / 2:  # it may go on, so this is not its duration
                     return
                 if byte not in self.known.durations_s and self._is_cut_off(part, duration_s):
@@ -166,12 +168,18 @@ def _sndfile_blocks(file: soundfile.SoundFile, start_s: float, end_s: float) -> 
         raise ValueError(f"is damaged part-way ({error}); download or export it again") from error
 
 
-def _shifted(blocks: Generator[Block, None, float], offset_s: float) -> Generator[Block, None, float]:
-    """A part's blocks on the clock of the whole file."""
+def _placed(
+    blocks: Generator[Block, None, float], offset_s: float, channels: list[int]
+) -> Generator[Block, None, float]:
+    """A part's blocks on the clock of the whole file, with only `channels` if any are named."""
     try:
         while True:
             block = next(blocks)
             check_rate(block.rate_hz)
+            if channels:
+                if max(channels) > (count := block.samples.shape[1]):
+                    raise ValueError(f"has no channel {max(channels)}; name one from 1 to {count}")
+                block = block._replace(samples=block.samples.take([at - 1 for at in channels], axis=1))
             if len(block.samples):
                 yield block._replace(first=block.first + round(offset_s * block.rate_hz))
     except StopIteration as end:

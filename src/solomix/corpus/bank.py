@@ -37,6 +37,7 @@ INDEX_COLUMNS = {
     "scale": pl.Float64,  # from the stored integers back to the file's level
 }
 QUIET_WAIT_S = 5
+OUT_OF_BAND = "solomix_out_of_band"
 
 
 class Bank:
@@ -85,9 +86,12 @@ class Bank:
 
 
 def open_bank(
-    clips: pl.DataFrame, rate_hz: int, workers: int | Engine | None = None
+    clips: pl.DataFrame, rate_hz: int, workers: int | Engine | None = None, *, keep_out_of_band: bool = False
 ) -> tuple[Bank, pl.DataFrame]:
-    """Decode the clips that the bank lacks. Returns it with the usable clips, and names the others."""
+    """Decode the clips that the bank lacks. Returns it with the usable clips, and names the others.
+
+    `keep_out_of_band` adds the clips that are too high for the rate, marked in the column OUT_OF_BAND.
+    """
     files, home = fingerprinted(clips), cache_root() / "banks" / f"{rate_hz}hz-v{DECODER_VERSION}"
     _hold = Hold(home, cache_root())
     try:
@@ -103,8 +107,10 @@ def open_bank(
     if os.access(folder, os.W_OK):
         (folder / ".used").write_bytes(b"")  # for pruning by age
     report_left_out(found := index.joined(files), home)
-    usable = found["problem"].is_null()
-    return Bank(folder, rate_hz, found.filter(usable)), clips.filter(usable)
+    is_kept = found["problem"].is_null()
+    if keep_out_of_band:
+        clips, is_kept = clips.with_columns((~is_kept).alias(OUT_OF_BAND)), found["first_block"].is_not_null()
+    return Bank(folder, rate_hz, found.filter(is_kept)), clips.filter(is_kept)
 
 
 def _index(folder: Path) -> ClipCache:

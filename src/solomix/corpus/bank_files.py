@@ -12,7 +12,7 @@ import numpy as np
 
 from solomix.audio import levels
 from solomix.audio.chunks import in_chunks
-from solomix.audio.decode import DecodeError, stream_audio
+from solomix.audio.decode import DecodeError, OutOfBand, stream_audio
 from solomix.corpus.batches import ClipFile, check_unchanged, read_ahead
 from solomix.corpus.clip_cache import Row, Silent, failed_row
 from solomix.errors import SolomixError
@@ -31,6 +31,7 @@ class Decoded(NamedTuple):
     peaks: np.ndarray
     lead_samples: int
     scale: float
+    problem: str | None = None  # why it is not to be drawn, though it has samples
 
 
 def block_bytes(name: str, rate_hz: int) -> int:
@@ -51,7 +52,7 @@ def add_clips(batch: Sequence[ClipFile], folder: Path, rate_hz: int) -> list[Row
     for fingerprint, path, start_s, end_s in batch:
         try:
             pieces = stream_audio(path, rate_hz, start_s, end_s, in_band=True)
-            waiting[fingerprint] = _decoded(pieces, rate_hz, folder)
+            waiting[fingerprint] = _decoded_in_band(pieces, rate_hz, folder)
             waiting_blocks += len(waiting[fingerprint].powers)
         except DecodeError as error:
             rows.append(failed_row(fingerprint, error))
@@ -78,9 +79,8 @@ def _appended(clips: dict[str, Decoded], folder: Path, rate_hz: int, sync: bool)
                 files["powers"].write(clip.powers.data)
                 files["peaks"].write(clip.peaks.data)
                 files["active"].write(levels.active_blocks(clip.powers).data)
-                rows.append(
-                    (fingerprint, None, True, end_block, len(clip.powers), clip.lead_samples, clip.scale)
-                )
+                place = end_block, len(clip.powers), clip.lead_samples
+                rows.append((fingerprint, clip.problem, True, *place, clip.scale))
                 end_block += len(clip.powers)
             for file in files.values():
                 file.flush()
@@ -110,6 +110,23 @@ class _Spool:
     def __del__(self) -> None:
         if self._file:
             self._file.close()
+
+
+def _decoded_in_band(pieces: Iterable[np.ndarray], rate_hz: int, folder: Path) -> Decoded:
+    """A clip that is too high for the rate keeps what is left of it, since a stored recipe may name it."""
+    problem = None
+
+    def all_pieces() -> Iterator[np.ndarray]:
+        nonlocal problem
+        try:
+            yield from pieces
+        except OutOfBand as error:
+            problem = error.reason
+
+    try:
+        return _decoded(all_pieces(), rate_hz, folder)._replace(problem=problem)
+    except Silent as error:
+        raise Silent(reason=problem or error.reason) from None
 
 
 def _decoded(pieces: Iterable[np.ndarray], rate_hz: int, folder: Path) -> Decoded:

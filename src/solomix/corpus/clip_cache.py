@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from solomix.audio.decode import DecodeError, OutOfBand, file_rate_hz
+from solomix.audio.decode import DecodeError, file_rate_hz
 from solomix.corpus.batches import ClipFile, check_unchanged, map_files, read_ahead
 from solomix.corpus.fingerprints import MISSING
 from solomix.engine.choose import Engine, LocalEngine
@@ -91,7 +91,7 @@ class ClipCache:
 
 
 def failed_row(fingerprint: str, error: DecodeError) -> Row:
-    return fingerprint, error.reason, isinstance(error, Silent | OutOfBand)
+    return fingerprint, error.reason, isinstance(error, Silent)
 
 
 def for_each_clip(measure: Callable[..., Any]) -> Callable[[Sequence[ClipFile]], list[Row]]:

@@ -31,6 +31,7 @@ class Stretch(NamedTuple):
     start_s: float
     end_s: float
     label: str | None = None
+    model_labelled: bool = False  # the person kept the segment, but neither typed nor confirmed its label
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ class Decision:
 
 
 class DecisionLog(Database):
-    def __init__(self, run: Path) -> None:
-        super().__init__(run / REVIEW_FILE, REVIEW)
+    def __init__(self, run: Path, name: str | None = None) -> None:
+        super().__init__(run / REVIEW_FILE, REVIEW, name)
 
     def read(self) -> list[Decision]:
         rows = self.rows("SELECT * FROM decisions ORDER BY number")

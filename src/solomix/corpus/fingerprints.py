@@ -2,7 +2,8 @@
 
 A file's fingerprint is "size|hash". A clip's adds its stretch: "size|hash|start_s|end_s". A local file is
 read once, and its hash is remembered until the file's size or times change. A remote file is not downloaded:
-its hash comes from what the storage says of it, and starts with "r".
+its hash comes from what the storage says of it, and starts with "r". If the path names channels,
+the hash ends with them, as in ":2".
 """
 
 import errno
@@ -21,6 +22,7 @@ import polars as pl
 import xxhash
 
 from solomix.engine.progress import progress_bar
+from solomix.io.channels import split_channels
 from solomix.io.clip_files import open_clip
 from solomix.io.folders import cache_folder
 from solomix.io.locations import is_url
@@ -147,7 +149,8 @@ def _remote_fingerprint(url: str, state: FileState) -> str:
     facts = [*state] if CHECKSUM.fullmatch(state.version) else [*state, file_of(url)]
     if member := member_at(url):
         facts += [member.position, member.checksum]
-    return f"{(member or state).size_bytes}|r{xxhash.xxh3_128_hexdigest(repr(facts).encode())}"
+    digest = xxhash.xxh3_128_hexdigest(repr(facts).encode())
+    return f"{(member or state).size_bytes}|r{digest}{_channels_of(url)}"
 
 
 def _local_fingerprints(paths: list[str]) -> dict[str, str]:
@@ -207,4 +210,8 @@ def _hashed(path: str) -> str:
                 size_bytes += len(piece)
     except (OSError, ValueError):
         return MISSING
-    return f"{size_bytes}|{digest.hexdigest()}"
+    return f"{size_bytes}|{digest.hexdigest()}{_channels_of(path)}"
+
+
+def _channels_of(path: str) -> str:
+    return "".join(f":{number}" for number in split_channels(path)[1])

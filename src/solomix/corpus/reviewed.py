@@ -5,8 +5,10 @@ review file, so a decision counts at once, even while the review is running or a
 """
 
 import os
+import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +42,7 @@ STRETCH_SCHEMA = {
     "start_s": pl.Float64,
     "end_s": pl.Float64,
     "label": pl.String,
+    MODEL_LABELLED: pl.Boolean,
 }
 
 History = dict[str, list[Decision]]  # by clip, oldest first
@@ -53,16 +56,24 @@ class RunTables(NamedTuple):
 
 
 def read_tables(run: Location) -> RunTables:
-    # SQLite cannot open a URL, so a remote run is read as its tables were last written.
-    if isinstance(run, Url) or not (run / REVIEW_FILE).exists():
+    if not (run / REVIEW_FILE).is_file():
         return _read_pair(run, *(run / name for name in PUBLIC_TABLES))
     unreviewed = read_unreviewed(run)
-    with DecisionLog(run) as decision_log:
+    with _remote_log(run) if isinstance(run, Url) else DecisionLog(run) as decision_log:
         return _overlaid(unreviewed, in_force(history_of(unreviewed.clips, decision_log)))
 
 
-def read_unreviewed(run: Path) -> RunTables:
-    def source(name: str, table: TableFormat) -> Path:
+@contextmanager
+def _remote_log(run: Url) -> Iterator[DecisionLog]:
+    """A temporary copy, since SQLite cannot open a URL."""
+    with tempfile.TemporaryDirectory(prefix="solomix-") as folder:
+        Path(folder, REVIEW_FILE).write_bytes((run / REVIEW_FILE).read_bytes())
+        with DecisionLog(Path(folder), name=str(run / REVIEW_FILE)) as decision_log:
+            yield decision_log
+
+
+def read_unreviewed(run: Location) -> RunTables:
+    def source(name: str, table: TableFormat) -> Location:
         return run / (UNREVIEWED + name if table.settings(run / name).get("reviewed") else name)
 
     return _read_pair(run, *(source(name, table) for name, table in PUBLIC_TABLES.items()))
@@ -134,12 +145,12 @@ def history_of(clips: pl.DataFrame, decision_log: DecisionLog, relocate: bool = 
         decision_log.relocate(moved)
     if changed := changed.difference(history):
         log.warning(
-            f"{decision_log.path}: the audio of {len(changed):,} of the reviewed clips has changed since, so "
+            f"{decision_log.name}: the audio of {len(changed):,} of the reviewed clips has changed since, so "
             f"the detector decides until you review them again: {some_of(sorted(changed))}."
         )
     if absent:
         log.warning(
-            f"{decision_log.path}: {len(absent):,} of the reviewed clips are now missing, skipped or "
+            f"{decision_log.name}: {len(absent):,} of the reviewed clips are now missing, skipped or "
             f"unreadable. Their decisions are kept for when they return: {some_of(sorted(absent))}."
         )
     return dict(history)
@@ -208,7 +219,7 @@ def _overlaid(unreviewed: RunTables, decisions: dict[str, Decision]) -> RunTable
         pl.DataFrame(drawn, STRETCH_SCHEMA, orient="row").with_columns(reviewed=True),
     ]
     segments = pl.concat(parts, how="diagonal").sort("clip_id", "start_s")
-    segments = segments.with_columns(pl.col(f"^{MODEL_LABELLED}$").fill_null(False))
+    segments = segments.with_columns(pl.col(MODEL_LABELLED).fill_null(pl.col("label").is_not_null()))
     clips, segments = _with_overrides(clips, segments, decisions)
     settings = settings | {"reviewed": len(decisions)}
     if is_audited(settings):
@@ -232,10 +243,9 @@ def _with_overrides(
     if labels:
         own = pl.when(new.is_null()).then("labels").otherwise(pl.concat_list(new))
         clips = with_columns(clips, clips.select(own, label=pl.coalesce(new, "label")))
-    if MODEL_LABELLED in segments.columns:
-        # The model chose a segment's label from those that the person has now replaced.
-        is_outdated = pl.col(MODEL_LABELLED) & pl.col("clip_id").is_in(list(labels))
-        segments = segments.with_columns(
-            pl.when(~is_outdated).then("label"), pl.col(MODEL_LABELLED) & ~is_outdated
-        )
+    # The model chose a segment's label from those that the person has now replaced.
+    is_outdated = pl.col(MODEL_LABELLED) & pl.col("clip_id").is_in(list(labels))
+    segments = segments.with_columns(
+        pl.when(~is_outdated).then("label"), pl.col(MODEL_LABELLED) & ~is_outdated
+    )
     return clips, segments

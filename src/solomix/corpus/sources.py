@@ -30,6 +30,7 @@ from solomix.corpus.replaced import CURATED_FINGERPRINT, without_changed_rows
 from solomix.corpus.splits import warn_of_leaky_split
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
+from solomix.io.channels import without_channels
 from solomix.io.locations import Location, is_url, locate
 from solomix.io.members import is_parquet
 from solomix.io.remote import listings
@@ -41,6 +42,7 @@ from solomix.tables.versioned import TableFormat
 Source = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame
 Sources = Source | Iterable[Source]
 Kind = Literal["audio", "run", "mixture set", "shards", "table"]  # "audio" is a file or a folder
+REAL_FILE = without_channels(pl.col(REAL_PATH))
 RESULTS: dict[Kind, tuple[str, TableFormat]] = {
     "run": (RUN_CLIPS_FILE, RUN_CLIPS),
     "mixture set": (MIXTURES_FILE, MIXTURES),
@@ -94,7 +96,7 @@ def read_sources(
             f"Two sources have an extra column of one name but of different types: {error}. Rename one."
         ) from None
     clips = labelled_by_source(clips) if len(sources) > 1 else clips
-    clips = _one_recording_a_file(clips) if clips[REAL_PATH].is_duplicated().any() else clips
+    clips = _one_recording_a_file(clips) if clips.select(REAL_FILE.is_duplicated().any()).item() else clips
     return _without_repeats(clips if split is None else _select_split(clips, split.lower())).drop(REAL_PATH)
 
 
@@ -191,7 +193,7 @@ def _with_distinct_ids(clips: pl.DataFrame, earlier: Sequence[pl.DataFrame]) -> 
 def _one_recording_a_file(clips: pl.DataFrame) -> pl.DataFrame:
     """Give all the clips of one file the same `recording`: a known origin, if any of them has one."""
     is_own = pl.col("recording").str.starts_with(OWN_RECORDING)
-    best = pl.col("recording").get(is_own.arg_min()).over(REAL_PATH)
+    best = pl.col("recording").get(is_own.arg_min()).over(REAL_FILE)
     return clips.with_columns(recording=pl.when(is_own).then(best).otherwise("recording"))
 
 

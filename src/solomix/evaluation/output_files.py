@@ -80,7 +80,7 @@ def find_outputs(folder: Path, wanted: Sequence[Wanted], other_names: Collection
 def _outputs_by_name(folder: Path, names: set[str]) -> dict[str, list[_Output]]:
     """Files that fit no name are listed under the empty one."""
     by_name = defaultdict(list)
-    for file in sorted(map(Path, list_audio(folder, ()).audio_files)):
+    for file in sorted(map(Path, list_audio(folder, (), keep_separated=True).audio_files)):
         name = next((name for name in _possible_names(file.relative_to(folder)) if name in names), "")
         if name == file.parent.name and file.parent != folder:
             by_name[name].append(_Output(file, file.parent.parent, file.stem))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import BinaryIO
 
+from solomix.io.channels import split_channels
 from solomix.io.gzipped import plain_tar
 from solomix.io.locations import is_url
 from solomix.io.members import CHECKED_BYTES, MOVED, Member, checksum, is_parquet, member_at, plain_name
@@ -29,6 +30,7 @@ def open_clip(path: str, from_start: bool = True) -> Iterator[BinaryIO]:
     Without `from_start`, the caller wants little more than the header before it stops or seeks.
     """
     head_bytes = WHOLE_CLIP_BYTES if from_start else MIN_FETCH_BYTES
+    path, _ = split_channels(path)
     opened: AbstractContextManager[BinaryIO]
     if member := member_at(path):
         opened = (

@@ -15,6 +15,7 @@ from solomix.errors import SolomixError
 # One slash is enough, since Path folds a URL's two. A Windows drive has a single letter.
 URL_SCHEME = re.compile(r"((?:[A-Za-z][A-Za-z0-9+.-]+::)*[A-Za-z][A-Za-z0-9+.-]+):(?:[/\\]|$)")
 
+LOCK_FILE = ".lock"
 REPORT_FILE = "report.html"
 
 
@@ -79,7 +80,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     """Create `folder` and hold it. The system frees the lock if the process dies."""
     check_not_a_file(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / LOCK_FILE)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -90,3 +91,5 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        with suppress(OSError):  # readers know an output folder by this file, which some systems delete
+            (folder / LOCK_FILE).touch()

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from solomix.io.channels import split_channels
 from solomix.io.urls import without_query
 
 GZIPPED_SUFFIXES = (".tar.gz", ".tgz")
@@ -54,7 +55,7 @@ def member_at(path: str) -> Member | None:
 
 def file_of(path: str) -> str:
     """The file that holds a clip: its shard, or else its own."""
-    return member.shard if (member := member_at(path)) else path
+    return member.shard if (member := member_at(path)) else split_channels(path)[0]
 
 
 def without_place(path: pl.Expr) -> pl.Expr:

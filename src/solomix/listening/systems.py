@@ -1,10 +1,11 @@
 """The two systems of a listening test: each a model, or a folder of outputs."""
 
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from solomix.errors import SolomixError
 from solomix.evaluation.output_files import Wanted, find_outputs, is_output_folder
 from solomix.io.clip_files import is_local_file
 from solomix.listening.items import Item, cut_alike, digest_of_files
+
+if TYPE_CHECKING:
+    from solomix.models.separator.runner import Separator
 
 
 class System(Protocol):
@@ -34,10 +38,22 @@ class Model:
         from solomix.models.separator.runner import load_separator
 
         self.location, self.separator = location, load_separator(location, device)
-        self.digest = self.separator.digest
+        self.digest = _lasting_digest(self.separator)
 
     def outputs(self, item: Item, original: np.ndarray, rate_hz: int) -> np.ndarray:
         return self.separator(original, rate_hz, item.target if self.separator.takes_query else None)
+
+
+def _lasting_digest(separator: "Separator") -> str:
+    """Of the weights and settings. Studies store it, so unlike `Separator.digest` its form never changes."""
+    from solomix.models.separator.files import weights_as_bytes
+
+    encoder = separator.card.get("text_probe") or (separator.text_encoder and separator.text_encoder.identity)
+    settings = (2, separator.rate_hz, separator.chunk_s, separator.level_dbfs, encoder)
+    kind = type(separator.network)
+    name = f"solomix.models.{kind.__module__.rpartition('.')[2]}:{kind.__qualname__}"
+    stated = repr((settings, name)).encode()
+    return hashlib.sha256(stated + weights_as_bytes(separator.network)).hexdigest()[:16]
 
 
 class OutputFolder:

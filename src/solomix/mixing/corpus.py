@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from solomix.corpus.bank import Bank, open_bank
+from solomix.corpus.bank import OUT_OF_BAND, Bank, open_bank
 from solomix.corpus.sources import Sources, as_sources, read_sources
 from solomix.engine.choose import Engine
 from solomix.errors import SolomixError
@@ -39,7 +39,8 @@ class Corpus:
     acoustics: Acoustics
     judge_name: str | None
     paths: list[str]
-    table: "pl.DataFrame | bytes"  # a row for each of the bank's; pickled between processes
+    table: "pl.DataFrame | bytes"  # the clips that may be drawn; pickled between processes
+    out_of_band: list[dict[str, Any]]  # the bank's other clips
 
     @property
     def clips(self) -> pl.DataFrame:
@@ -87,15 +88,18 @@ def load_corpus(
         check_known(clips.filter(is_wanted(clips, scene)), descriptions, answers, name)
     settings = settings_of(descriptions) if scene.same_setting else None
 
-    bank, clips = open_bank(clips, scene.rate_hz, workers)
-    if backgrounds and not clips["is_background"].any():
+    # A clip that is too high for the rate is never drawn, but a stored recipe may name it.
+    bank, clips = open_bank(clips, scene.rate_hz, workers, keep_out_of_band=True)
+    usable = clips.filter(~pl.col(OUT_OF_BAND)).drop(OUT_OF_BAND)
+    if backgrounds and not usable["is_background"].any():
         raise SolomixError("No clip of the background holds sound. Give one with audible clips.")
     if is_default:
-        check_variety(clips, scene, name)
+        check_variety(usable, scene, name)
     speakers = speakers_of(clips) if scene.different_speakers else None
     pool = Pool(clips, descriptions, answers, settings, scene.allow_same_label, speakers)
     pool.rows.update(group_rows(clips, bank, scene))
-    return Corpus(sources, backgrounds, bank, pool, acoustics, judge_name, clips["path"].to_list(), clips)
+    paths, out_of_band = clips["path"].to_list(), clips.filter(OUT_OF_BAND).to_dicts()
+    return Corpus(sources, backgrounds, bank, pool, acoustics, judge_name, paths, usable, out_of_band)
 
 
 def read_clips(

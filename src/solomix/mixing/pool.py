@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from solomix.corpus.alike import ancestries, too_alike
+from solomix.corpus.bank import OUT_OF_BAND
 from solomix.judges.judge import Answers
 from solomix.mixing.target_weights import target_weights
 
@@ -58,14 +59,14 @@ class Pool:
         self.answers = answers
         self.is_known = [*(answers.known.tolist() if answers else [False] * len(descriptions)), False]
         self.settings = None if settings is None else [*settings.tolist(), 0]
-        is_background = clips["is_background"].to_numpy()
-        events = np.flatnonzero(~is_background).tolist()
+        is_background, is_usable = clips["is_background"].to_numpy(), ~clips[OUT_OF_BAND].to_numpy()
+        events = np.flatnonzero(is_usable & ~is_background).tolist()
         # A clip with no description cannot be asked for, so it is a base only where no clip has one.
         bases = [row for row in events if self.described[row][0] != NO_DESCRIPTION] or events
         self.rows: dict[Role, list[int]] = {
             "event": events,
             "base": bases,
-            "background": np.flatnonzero(is_background).tolist(),
+            "background": np.flatnonzero(is_usable & is_background).tolist(),
         }
         self.target_weights = target_weights(clips)
         self._kinds: dict[Role, dict[int, list[list[int]]]] = {}

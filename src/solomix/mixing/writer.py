@@ -49,7 +49,8 @@ def write_mixtures(mixer: Mixer, out: Path, engine: Engine) -> MixtureSet:
     size = max(MIXTURES_PER_BATCH, len(rest) // MAX_BATCHES)
     batches = in_batches([index for index in range(rest.start) if index not in done], MIXTURES_PER_BATCH)
     batches += in_batches(rest, size)
-    provenance = mixer.clips.select(*PROVENANCE).rows()
+    provenance = dict(zip(mixer.clips["clip_id"], mixer.clips.select(*PROVENANCE).rows(), strict=True))
+    provenance |= {clip["clip_id"]: tuple(map(clip.get, PROVENANCE)) for clip in mixer.corpus.out_of_band}
     work = partial(_write_batch, mixer=mixer, out=out, provenance=provenance, schema=schema)
     (mark := draft_beside(store.path)).touch()  # a node's own folder of the same name would not have it
     try:
@@ -153,7 +154,7 @@ def _size_bytes(path: str) -> int:
 
 
 def _write_batch(
-    indexes: Sequence[int], mixer: Mixer, out: Path, provenance: list[tuple[Any, ...]], schema: pl.Schema
+    indexes: Sequence[int], mixer: Mixer, out: Path, provenance: dict[str, tuple[Any, ...]], schema: pl.Schema
 ) -> pl.DataFrame:
     parts = []
     for some in in_batches(indexes, MIXTURES_PER_BATCH):
@@ -162,14 +163,14 @@ def _write_batch(
     return pl.concat(parts)
 
 
-def _write(index: int, mixer: Mixer, out: Path, provenance: list[tuple[Any, ...]]) -> dict[str, Any]:
+def _write(index: int, mixer: Mixer, out: Path, provenance: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
     """Returns the mixture's row, with columns that a set may leave out."""
     made = mixer[index]
     recipe, files = made.recipe, made.files(f"audio/{index // 1000:03d}/{index:06d}")
     for each in files.values():
         for name, audio in each.items():
             write_wav(out / name, audio, recipe.rate_hz)
-    origins = zip(*(provenance[mixer.bank.rows[stem.clip_id]] for stem in recipe.stems), strict=True)
+    origins = zip(*(provenance[stem.clip_id] for stem in recipe.stems), strict=True)
     positions = zip(*(at or [None] * len(Position._fields) for at in made.positions), strict=True)
     return {
         **{column: list(names) for column, names in files.items()},

@@ -20,6 +20,7 @@ class Segment(BaseModel):
     start_s: float
     end_s: float
     label: Annotated[str | None, Field(max_length=500)] = None
+    model_labelled: bool = False
 
 
 class Save(BaseModel):

@@ -121,15 +121,16 @@ class Review:
         clip = self.clip(row)
         found, offset_s = self._stretches(clip["clip_id"]), clip["offset_s"]
         return [
-            Stretch(round(start - offset_s, 6), round(end - offset_s, 6), label)
-            for start, end, label in found
+            Stretch(round(start - offset_s, 6), round(end - offset_s, 6), *labelling)
+            for start, end, *labelling in found
         ]
 
     def _stretches(self, clip_id: str) -> tuple[Stretch, ...]:
         if (decision := self.decision_on(clip_id)) and decision.segments is not None:
             return decision.segments
         own = self._unreviewed.segments.filter(clip_id=clip_id)
-        return tuple(Stretch(*each) for each in own.select("start_s", "end_s", "^label$").iter_rows())
+        found = (Stretch(*each) for each in own.select("start_s", "end_s", "^label$").iter_rows())
+        return tuple(each._replace(model_labelled=each.label is not None) for each in found)
 
     def decide(
         self,
@@ -202,7 +203,7 @@ def run_folder(run: str | Path | Run) -> Path:
 
 def _in_file_time(segments: Sequence[Stretch], clip: dict[str, Any]) -> tuple[Stretch, ...]:
     duration_s, checked = clip["duration_s"], {}
-    for start_s, end_s, label in segments:
+    for start_s, end_s, label, model_labelled in segments:
         if not (
             -ROUNDING_S <= start_s <= end_s - MIN_SEGMENT_S + ROUNDING_S and end_s <= duration_s + ROUNDING_S
         ):
@@ -211,5 +212,6 @@ def _in_file_time(segments: Sequence[Stretch], clip: dict[str, Any]) -> tuple[St
                 f"or more, within the clip's {duration_s:g} s."
             )
         times = tuple(round(clip["offset_s"] + at, 6) for at in (max(start_s, 0), min(end_s, duration_s)))
-        checked[times] = Stretch(times[0], times[1], (label or "").strip() or None)
+        label = (label or "").strip() or None
+        checked[times] = Stretch(times[0], times[1], label, model_labelled and label is not None)
     return tuple(checked[times] for times in sorted(checked))

@@ -17,12 +17,14 @@ from solomix.audio.decode import DecodeError, file_format, stream_audio
 from solomix.corpus.fingerprints import file_fingerprints
 from solomix.corpus.outputs import check_not_a_source
 from solomix.corpus.readers.files import (
+    SEPARATED_TAG,
     Listing,
     check_exists,
     expanded,
     is_pattern,
     is_shard_name,
     list_audio,
+    separation_tag,
 )
 from solomix.corpus.readers.rows import file_id
 from solomix.corpus.readers.shards import read_shards
@@ -94,7 +96,7 @@ def separate(
             for text, names in jobs:
                 asked = text.tobytes() if isinstance(text, np.ndarray) else text
                 origin = repr((separator.digest, asked, fingerprint, clip.start_s, clip.end_s))
-                tag = f"solomix separate {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
+                tag = f"{SEPARATED_TAG} {hashlib.sha256(origin.encode()).hexdigest()[:16]}"
                 results = [folder / f"{name}.wav" for name in names]
                 done = [_is_done(result, tag) for result in results]  # each may refuse, before any work
                 work.append((clip, text, results, tag, all(done)))
@@ -127,7 +129,8 @@ def _result_folders(sources: Sequence[str | Path], out: Path) -> dict[Path, Clip
             raise SolomixError(f"No audio files were found in {source}. Check the path.")
         for name, clip in clips:
             # The file's suffix goes, and a stretch's times stay: a.wav@1.5-4.0 gives a@1.5-4.0.
-            folder = out / re.sub(r"\.[^./@]*((@[\d.e-]+)*)$", r"\1", plain_name(name))
+            name = plain_name(name).replace("::channel=", "@channel")
+            folder = out / re.sub(r"\.[^./@]*((@channel[\d+]+)?(@[\d.e-]+)*)$", r"\1", name)
             if (other := taken.setdefault(str(folder).casefold(), clip)) != clip:
                 raise SolomixError(
                     f"{other.path} and {clip.path} would share {folder}. Separate them to different folders."
@@ -164,7 +167,7 @@ def _recordings(source: Location, out: Path) -> tuple[Location, list[str]]:
         else:
             return source.parent, [source.as_posix()]
     loose = [
-        path for path in listing.audio_files if not (Path(path).is_relative_to(out) and _tag_of(Path(path)))
+        path for path in listing.audio_files if not (Path(path).is_relative_to(out) and separation_tag(path))
     ]
     members = read_shards(listing.shards, root, loose)["path"].to_list() if listing.shards else []
     return root, list({*loose, *members})
@@ -186,16 +189,8 @@ def _jobs(
     return [(query, [name]) for (query, _), name in zip(named, names, strict=True)]
 
 
-def _tag_of(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-            return sound.comment if sound.comment.startswith("solomix separate") else None
-    except (OSError, soundfile.SoundFileError, TypeError):
-        return None
-
-
 def _is_done(result: Path, tag: str) -> bool:
-    if result.exists() and _tag_of(result) != tag:
+    if result.exists() and separation_tag(str(result)) != tag:
         raise SolomixError(
             f"{result} is not from this model, query and recording. Move it, or choose another --out."
         )

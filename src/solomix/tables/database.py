@@ -36,7 +36,8 @@ class Database:
     A failure of the disk or the file is a SolomixError. A broken constraint stays a sqlite3.IntegrityError.
     """
 
-    def __init__(self, path: Path, database_format: DatabaseFormat) -> None:
+    def __init__(self, path: Path, database_format: DatabaseFormat, name: str | None = None) -> None:
+        self.name = name or str(path)  # for messages, where `path` is only a copy
         self.path, self.format, self._lock = path, database_format, threading.RLock()
         with self._guarded():
             self._connection = sqlite3.connect(
@@ -87,7 +88,7 @@ class Database:
                     sql.execute(f"PRAGMA user_version = {self.format.version}")
         if self._pragma("application_id") != self.format.application_id:
             raise self._not_ours()
-        check_not_newer(self.path, self._pragma("user_version"), self.format.version)
+        check_not_newer(self.name, self._pragma("user_version"), self.format.version)
 
     def _is_blank(self) -> bool:
         return not self.rows("SELECT 1 FROM sqlite_master LIMIT 1")
@@ -97,7 +98,7 @@ class Database:
 
     def _not_ours(self) -> SolomixError:
         return SolomixError(
-            f"{self.path} is damaged or is not a solomix {self.format.name} file. "
+            f"{self.name} is damaged or is not a solomix {self.format.name} file. "
             "Restore it from a copy, or move it away to start afresh."
         )
 
@@ -108,7 +109,7 @@ class Database:
                 yield
             except sqlite3.OperationalError as error:
                 raise SolomixError(
-                    f"{self.path} cannot be read or written: {error}. "
+                    f"{self.name} cannot be read or written: {error}. "
                     "Check its permissions and the free space, then try again."
                 ) from error
             except sqlite3.DatabaseError as error:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from solomix.corpus.readers.manifest import manifest_rows, without_points
+from solomix.audio.decode import DecodeError, file_format
+from solomix.corpus.readers.manifest import absolute_paths, manifest_rows, without_points
 from solomix.corpus.readers.rows import as_prefix
 from solomix.errors import SolomixError
+from solomix.io.channels import with_channels
 from solomix.io.locations import Location, locate
 from solomix.messages import counted, log
 from solomix.tables.user_tables import decoded, parse_user_table, to_numbers
@@ -96,7 +98,7 @@ def _audacity_cells(text: str) -> Iterator[list[str]]:
 
 
 def _raven_rows(path: Location, content: bytes, recordings: _Recordings) -> pl.DataFrame:
-    known = dict.fromkeys((*RAVEN_TIMES, *RAVEN_PLACES, *RAVEN_LABELS), ())
+    known = dict.fromkeys((*RAVEN_TIMES, *RAVEN_PLACES, *RAVEN_LABELS, "Channel", "Species Code"), ())
     table = parse_user_table(content, str(path), known, RAVEN_TIMES)
     start_s, end_s = (to_numbers(table[name], str(path)) for name in RAVEN_TIMES)
     files = _first_filled(table, RAVEN_PLACES[:2])
@@ -114,16 +116,37 @@ def _raven_rows(path: Location, content: bytes, recordings: _Recordings) -> pl.D
         beside = as_prefix(path.parent) + re.split(r"[/\\]", file)[-1]
         return beside if beside in recordings.files else file
 
+    # BirdNET, known by its "Species Code", analyses a mixdown and always writes channel 1.
+    channel = [] if "Species Code" in table.columns else ["Channel"]
     rows = pl.DataFrame(
         {
-            "path": pl.Series(list(map(located, files)), dtype=pl.String),
+            "path": absolute_paths(pl.Series(list(map(located, files)), dtype=pl.String), path),
             "start_s": start_s,
             "end_s": end_s,
             "label": _first_filled(table, RAVEN_LABELS),
+            "channel": to_numbers(_first_filled(table, channel).alias("Channel"), str(path)).cast(pl.Int64),
         }
     )
     # A selection has a row for each view and channel. BirdNET writes "nocall" where it found nothing.
-    return rows.unique(maintain_order=True).filter(pl.col("label").ne_missing("nocall"))
+    rows = rows.filter(pl.col("label").ne_missing("nocall"))
+    rows = rows.group_by(pl.exclude("channel"), maintain_order=True).agg(
+        pl.col("channel").filter(pl.col("channel") > 0)
+    )
+    counts = {
+        file: _channel_count(file) for file in rows.filter(pl.col("channel").list.len() > 0)["path"].unique()
+    }
+    paths = [
+        with_channels(file, numbers, counts.get(file, 1))
+        for file, numbers in rows.select("path", "channel").rows()
+    ]
+    return rows.drop("channel").with_columns(path=pl.Series(paths, dtype=pl.String))
+
+
+def _channel_count(file: str) -> int:
+    try:
+        return file_format(file)[1]
+    except DecodeError:  # it is named as unreadable when it is used
+        return 1
 
 
 def _first_filled(table: pl.DataFrame, names: Sequence[str]) -> pl.Series:

@@ -10,11 +10,14 @@ from itertools import islice
 from pathlib import Path
 
 import polars as pl
+import soundfile
 from braceexpand import braceexpand
 
 from solomix.corpus.readers.rows import as_prefix
 from solomix.corpus.table import MIXTURES, MIXTURES_FILE, RUN_CLIPS, RUN_CLIPS_FILE
 from solomix.errors import SolomixError
+from solomix.io.clip_files import open_clip
+from solomix.io.folders import LOCK_FILE
 from solomix.io.locations import Location, Url, is_url, locate
 from solomix.io.members import GZIPPED_SUFFIXES, SHARD_SUFFIXES, file_of
 from solomix.io.ranges import file_state
@@ -33,6 +36,7 @@ REAL_PATH = "solomix_real_path"  # a temporary column: each path with its links 
 MAX_SHARDS = 1_000_000
 BRACES = re.compile(r"\{[^{}]*(\.\.|,)[^{}]*\}")
 EXPORT_HEADER = b"key,split,file,clip_id,"
+SEPARATED_TAG = "solomix separate"  # starts the comment in each of that command's results
 
 
 def _is_attribution(path: Location) -> bool:
@@ -42,12 +46,13 @@ def _is_attribution(path: Location) -> bool:
         return file.read(len(EXPORT_HEADER)) == EXPORT_HEADER
 
 
-# The file that marks a run, a mixture set, an export or a study, and the check that it is solomix's own.
+# The file that marks each kind of output that holds audio, and the check that it is solomix's own.
 OWN_OUTPUTS: dict[str, Callable[[Location], bool]] = {
     RUN_CLIPS_FILE: RUN_CLIPS.matches,
     MIXTURES_FILE: MIXTURES.matches,
     "attribution.csv": _is_attribution,
     "study.sqlite": lambda path: (path.parent / "sounds/00001-original.wav").is_file(),
+    "detector.onnx": lambda path: (path.parent / "checkpoint.safetensors").is_file(),
 }
 
 
@@ -58,6 +63,7 @@ class Listing:
     shards: list[str] = field(default_factory=list)  # a Parquet file among them may hold no audio
     compressed: list[str] = field(default_factory=list)
     text_files: list[str] = field(default_factory=list)  # some may be label files
+    out_folders: list[str] = field(default_factory=list)  # below the root, where a command has written
     is_plain: bool = False  # every file is known to be there, and none is reached by a link below the root
 
     def add(self, path: str) -> None:
@@ -71,9 +77,17 @@ class Listing:
             self.text_files.append(path)
 
 
-def list_audio(root: Location, marker_names: Collection[str]) -> Listing:
+def list_audio(root: Location, marker_names: Collection[str], *, keep_separated: bool = False) -> Listing:
     """The audio files at any depth under `root`, and the folders that hold one of `marker_names`."""
     listing = _list_remote(root, marker_names) if isinstance(root, Url) else _list_local(root, marker_names)
+    for folder in () if keep_separated else listing.out_folders:
+        # Each file is asked, since `separate` may write among the user's own.
+        inside = (path for path in listing.audio_files if path.startswith(folder) and path.endswith(".wav"))
+        if results := set(filter(separation_tag, inside)):
+            listing.audio_files = [path for path in listing.audio_files if path not in results]
+            log.warning(
+                f"The results of `separate` in {folder} are left out. That folder can be a source itself."
+            )
     # A gzipped tar beside other audio is most often its download, and would fill the cache for nothing.
     if listing.audio_files or any(shard.lower().endswith(".tar") for shard in listing.shards):
         listing.compressed += [shard for shard in listing.shards if shard.lower().endswith(GZIPPED_SUFFIXES)]
@@ -84,6 +98,15 @@ def list_audio(root: Location, marker_names: Collection[str]) -> Listing:
             "unpacked here, decompress them, or give the gzipped ones as a source of their own."
         )
     return listing
+
+
+def separation_tag(path: str) -> str | None:
+    """What made a result of `separate`. None for any other file."""
+    try:
+        with open_clip(path, from_start=False) as file, soundfile.SoundFile(file) as sound:
+            return sound.comment if sound.comment.startswith(SEPARATED_TAG) else None
+    except (OSError, soundfile.SoundFileError, TypeError):
+        return None
 
 
 def check_exists(source: Location) -> None:
@@ -110,7 +133,8 @@ def check_not_refused(path: str) -> None:
 
 
 def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
-    urls = [url for url in listings.walk(root.text) if "/." not in url[len(root.text) :]]
+    everything = listings.walk(root.text)
+    urls = [url for url in everything if "/." not in url[len(root.text) :]]
     tables = (Url(url) for url in urls if url.endswith(tuple(f"/{name}" for name in OWN_OUTPUTS)))
     outputs = tuple(
         f"{table.parent}/" for table in tables if table.parent != root and OWN_OUTPUTS[table.name](table)
@@ -123,6 +147,8 @@ def _list_remote(root: Url, marker_names: Collection[str]) -> Listing:
             listing.add(url)
             parts = url[len(root.text) :].split("/")
             marked.update("/".join(parts[:at]) for at, part in enumerate(parts) if part in marker_names)
+    locks = (url for url in everything if url.endswith(f"/{LOCK_FILE}") and Url(url).parent != root)
+    listing.out_folders = [url.removesuffix(LOCK_FILE) for url in locks]
     listing.marked_folders = [Url(root.text + folder) for folder in marked]
     return listing
 
@@ -144,7 +170,9 @@ def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
         visited.add(real_folder)
         try:
             with os.scandir(folder) as scan:
-                entries = {entry.name: entry for entry in scan if entry.name[0] != "."}
+                entries = {
+                    entry.name: entry for entry in scan if entry.name[0] != "." or entry.name == LOCK_FILE
+                }
             is_output = any(
                 name in entries and is_own(Path(folder, name)) for name, is_own in OWN_OUTPUTS.items()
             )
@@ -157,6 +185,8 @@ def _list_local(root: Path, marker_names: Collection[str]) -> Listing:
         if any(name in entries for name in marker_names) and _printable(folder) == folder:
             listing.marked_folders.append(Path(folder))
         prefix = folder.rstrip("/") + "/"
+        if entries.pop(LOCK_FILE, None) and real_folder != str(real_root):
+            listing.out_folders.append(prefix)
         for name in sorted(entries):
             entry, path = entries[name], prefix + name
             if not entry.is_symlink():

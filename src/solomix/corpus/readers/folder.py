@@ -14,6 +14,7 @@ from solomix.corpus.readers.names import WITHOUT_SUFFIX, folder_splits, plain_ro
 from solomix.corpus.readers.rows import as_clip_table, as_prefix
 from solomix.corpus.readers.shards import read_shards
 from solomix.errors import SolomixError
+from solomix.io.channels import without_channels
 from solomix.io.locations import Location, Url
 from solomix.io.members import without_place
 from solomix.io.remote import StorageError, listings
@@ -26,6 +27,7 @@ MARKER_NAMES = {marker.split("/")[0] for marker in MARKERS}.union(HUB_METADATA)
 MAX_LEVELS_UP = 3
 
 PATH = pl.col("path")
+FILE = without_channels(PATH)
 NAMED = "_solomix_named"
 
 
@@ -49,12 +51,12 @@ def read_folder(source: Location, keep_absent: bool) -> pl.DataFrame:
             parts.append(_match_layout(folder, layout, listed, files, keep_absent))
         else:
             if "split" not in listed.columns:  # as with train/clips.csv beside test/clips.csv
-                listed = listed.join(splits(), "path", "left")
+                listed = listed.join(splits(), left_on=FILE, right_on="path", how="left").drop("^path_right$")
             parts.append(_match_manifest(folder, listed, files))
     named = plain_rows(unclaimed, root)
     for listed in _annotated(source, folders, listing, unclaimed):
         parts.append(_completed(listed, named))
-        unclaimed = unclaimed.join(listed, "path", "anti")
+        unclaimed = unclaimed.join(listed.select(FILE), "path", "anti")
     if listing.shards and len(in_shards := read_shards(listing.shards, root, listing.audio_files)):
         # A manifest may list a shard's members, and a Parquet file may list loose files.
         for part in parts:
@@ -95,7 +97,7 @@ def _annotated(
             paths.difference_update(listed["path"])
             yield listed
     if marked := read_label_files(listing.text_files, sorted(paths)):
-        yield pl.concat(marked, how="diagonal_relaxed").filter(PATH.is_in(paths))
+        yield pl.concat(marked, how="diagonal_relaxed").filter(FILE.is_in(paths))
 
 
 def _warn_of_mismatch(table: Location, listed: pl.DataFrame, files: pl.DataFrame) -> None:
@@ -111,7 +113,7 @@ def _completed(listed: pl.DataFrame, named: pl.DataFrame) -> pl.DataFrame:
     has_texts = any(listed[name].list.len().sum() for name in ("labels", "captions"))
     if has_texts or "label" in listed.columns or listed["start_s"].count():
         named = named.select("path", "split", "recording")
-    rows = listed.join(named, "path", "left", suffix=NAMED)
+    rows = listed.join(named, left_on=FILE, right_on="path", how="left", suffix=NAMED)
     both = [name for name in named.columns if name + NAMED in rows.columns]
     return rows.with_columns(pl.coalesce(name, name + NAMED) for name in both).drop(f"^.*{NAMED}$")
 
@@ -182,7 +184,7 @@ def _match_layout(
 
 
 def _match_manifest(folder: Location, listed: pl.DataFrame, files: pl.DataFrame) -> pl.DataFrame:
-    unlisted = files.join(listed, "path", "anti")
+    unlisted = files.join(listed.select(FILE), "path", "anti")
     _warn_of_unlisted(unlisted, str(folder / FOLDER_MANIFEST))
     clips = pl.concat([listed, plain_rows(unlisted, folder)], how="diagonal_relaxed")
     return clips.with_columns(corpus=pl.coalesce(pl.col("^corpus$"), pl.lit(folder.name)))

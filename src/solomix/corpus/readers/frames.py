@@ -47,7 +47,7 @@ def read_frame(frame: Any) -> pl.DataFrame:
     if {"mixture", "stems", "recipe"} <= set(rows.columns):
         raise SolomixError(
             "A table of mixtures does not say which folder they are in. Give the MixtureSet itself, or "
-            "filter its stems: read_sources(mixtures).filter(role='stem')."
+            "filter its stems: solomix.corpus.sources.read_sources(mixtures).filter(role='stem')."
         )
     if rows.is_empty():
         raise SolomixError("The table has no rows. Check the filter that made it.")

@@ -10,6 +10,7 @@ import polars as pl
 from solomix.corpus.readers.records import Row, as_table, described
 from solomix.corpus.splits import HELD_OUT_SPLITS, TRAINING_SPLITS
 from solomix.errors import SolomixError
+from solomix.io.channels import with_channels
 from solomix.io.locations import Location
 from solomix.messages import log, some_of
 from solomix.tables.user_tables import decoded, unzipped
@@ -18,7 +19,6 @@ Record = dict[str, Any]
 # Only Lhotse's records have these keys, near the start of the file.
 LHOTSE_KEYS = re.compile(rb'"sources": *\[\s*\{\s*"(type|channels|source)"|"recording_id":|"type": *"\w*Cut"')
 PATH_KEY = re.compile(rb'"(path|audio\w*|file\w*|fname|wav)": *"')
-NAMES_A_CHANNEL = "solomix_names_a_channel"
 SPEECH_FIELDS = ("text", "speaker", "language", "gender")  # `text` is a transcript, and so no caption
 
 
@@ -45,11 +45,6 @@ def read_lhotse(path: Location, content: bytes) -> pl.DataFrame:
         if not rows:
             raise SolomixError(f"All the items of {path} {fault}. {fix}")
         log.warning(f"{path}: {len(left_out):,} of its items are left out, as they {fault}. {fix}")
-    if count := sum(row.pop(NAMES_A_CHANNEL) for row in rows):
-        log.warning(
-            f"{path}: {count:,} of its items name only some of a file's channels, but a clip has them all. "
-            "To get those channels alone, write them with CutSet.save_audios()."
-        )
     # Lhotse's recipes put the split in the name, as in cuts_train.jsonl.gz.
     words = re.findall("[a-z]+", path.name.lower())
     split = next((word for word in words if word in TRAINING_SPLITS + HELD_OUT_SPLITS), None)
@@ -102,10 +97,9 @@ def _rows(cut: Record) -> Iterator[Row]:
     for source in recording["sources"]:
         # Another type is a shell command, which is never run, or bytes in the manifest.
         if source["type"] in ("file", "url") and (not channels or channels & set(source["channels"])):
-            yield row | {
-                "path": source["source"],
-                NAMES_A_CHANNEL: set() < channels < set(source["channels"]),
-            }
+            # A source lists the recording's id for each of its file's channels, in order.
+            numbers = [at for at, each in enumerate(source["channels"], 1) if each in channels]
+            yield row | {"path": with_channels(source["source"], numbers, len(source["channels"]))}
 
 
 def _description(cut: Record) -> Row:

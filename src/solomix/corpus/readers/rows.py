@@ -5,6 +5,7 @@ from itertools import takewhile
 import polars as pl
 
 from solomix.corpus.table import CLIP_SCHEMA
+from solomix.io.channels import without_channels
 from solomix.io.locations import Location, locate
 from solomix.io.members import without_place
 
@@ -53,7 +54,7 @@ def as_clip_table(rows: pl.DataFrame, root: Location) -> pl.DataFrame:
         label=pl.coalesce(label, labels.list.first()),
         labels=pl.when(labels.list.len() > 0).then(labels).otherwise(pl.concat_list(label).list.drop_nulls()),
         captions=pl.col("captions").fill_null([]),
-        recording=pl.coalesce("recording", OWN_RECORDING + pl.col(FILE_ID)),
+        recording=pl.coalesce("recording", OWN_RECORDING + without_channels(pl.col(FILE_ID))),
         corpus=pl.col("corpus").fill_null(root.name),
     ).drop(FILE_ID)
     return rows.select(*CLIP_SCHEMA, *(name for name in rows.columns if name not in CLIP_SCHEMA))

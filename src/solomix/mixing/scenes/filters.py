@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from solomix.corpus.bank import Bank
+from solomix.corpus.bank import OUT_OF_BAND, Bank
 from solomix.errors import SolomixError
 from solomix.messages import did_you_mean, some_of
 from solomix.mixing.recipe import BACKGROUND
@@ -45,7 +45,7 @@ def group_rows(clips: pl.DataFrame, bank: Bank, scene: Scene) -> dict[str, list[
     clips, rows = clips.with_columns(sounding_s=durations_s), {}
     for key, sounds in scene.named_groups().items():
         is_own = _is_own(clips, key, scene)
-        is_drawn = is_own & _matches(clips, key, sounds).fill_null(False)
+        is_drawn = is_own & ~clips[OUT_OF_BAND] & _matches(clips, key, sounds).fill_null(False)
         if not is_drawn.any() and (is_own.any() or key != BACKGROUND):
             raise _no_match(key)
         if key == BACKGROUND and is_drawn.any() and not clips["is_background"].any():

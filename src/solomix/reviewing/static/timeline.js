@@ -113,6 +113,7 @@ export class Timeline {
       if (document.activeElement === field) return; // the window lost the focus, and the typing may go on
       if (isMeant && this.#selected) {
         this.#selected.label = field.value.trim() || null;
+        this.#selected.model_labelled &&= false;
         this.#commit();
       }
       isMeant = false;
@@ -187,7 +188,7 @@ export class Timeline {
       .filter(isLongEnough)
       .sort((one, other) => one.start_s - other.start_s);
     this.#drawSegments();
-    const asText = (segments) => JSON.stringify(segments, ["start_s", "end_s", "label"]);
+    const asText = (segments) => JSON.stringify(segments, ["start_s", "end_s", "label", "model_labelled"]);
     if (asText(this.#segments) !== asText(this.#clip.segments)) this.save(this.#clip.row, structuredClone(this.#segments));
   }
 
