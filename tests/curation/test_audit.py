@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import soxr
 from scipy import signal
-from sounds import RATE, save
+from sounds import RATE, save, tone
 from typer.testing import CliRunner
 
 import solomix
@@ -182,6 +182,13 @@ def test_no_sound_is_lost_to_a_clip_that_is_not_used_or_holds_only_part_of_it(tm
     assert by_name(run.clips.drop_nulls("duplicate_of"), "dropped") == {"solo": False, "solo2": True}
     slices = run.clips.filter(pl.col("clip_id").str.starts_with("slice"))
     assert sorted(slices["flags"].to_list()) == [[], ["overlapping"], ["overlapping"]]
+
+
+def test_sounds_over_one_background_are_not_copies_but_a_copy_under_another_label_is(tmp_path):
+    clips = {name: (tone(PITCHES_HZ[name], 2, peak=0.3) + sound("bell", 1), name) for name in ("dog", "bird")}
+    run = curated(tmp_path, clips | {"misfiled": (clips["dog"][0] / 2, "bell")})
+    assert run.clips["copy_group"].n_unique() == 1
+    assert by_name(run.clips.filter("dropped"), "duplicate_of") == {"misfiled": "dog.wav"}
 
 
 def test_a_class_that_always_hisses_is_not_noisy(tmp_path):

@@ -11,7 +11,7 @@ from solomix.corpus.decisions import DecisionLog, file_digest
 from solomix.corpus.fingerprints import file_fingerprint
 from solomix.corpus.reviewed import read_unreviewed
 from solomix.curation import verdicts
-from solomix.detector.score import Score
+from solomix.detector.score import Score, Sound
 from solomix.detector.segments import Segment
 from solomix.reviewing.session import Review
 
@@ -22,7 +22,8 @@ def score_by_peak(pieces, detector):
     """A clip's score is its peak, and its second half-second to 1.5 s is a sure segment."""
     audio = np.concatenate(list(pieces))
     p_frames = np.linspace(0, 1, len(audio) // 1280, dtype=np.float32)
-    return Score(len(audio) / RATE, round(float(audio.max()), 2), (Segment(0.5, 1.5, 0.99),), None, p_frames)
+    p_single, sound = round(float(audio.max()), 2), Sound(np.ones(4), None)
+    return Score(len(audio) / RATE, p_single, (Segment(0.5, 1.5, 0.99),), None, p_frames, sound=sound)
 
 
 @pytest.fixture

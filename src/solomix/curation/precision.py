@@ -1,4 +1,4 @@
-"""How many of the clips that the detector keeps are truly single, from a random sample that a person reviewed.
+"""How many of the clips that the detector keeps are truly single, from a reviewed random sample.
 
 The clips stand in a random order, and a sample is the start of that order, up to the first clip that has
 no answer. So a clip that somebody picked counts only when its turn comes, and none can be passed over.

@@ -35,7 +35,7 @@ def audit(
     )
     judged = facts.filter(clips["p_single"].is_not_null())
     judged = judged.with_columns(clipped=IS_CLIPPED, narrowband=IS_NARROWBAND)
-    judged = judged.hstack(duplicates(judged.drop("signature", "embedding"), judged["signature"]))
+    judged = judged.hstack(duplicates(judged.drop("signature"), judged["signature"]))
     judged, segments = _with_labels(judged.drop("signature"), segments)
     judged = judged.with_columns(_flags())
     found = facts.select("clip_id", *Quality._fields).join(

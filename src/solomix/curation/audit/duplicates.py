@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import polars as pl
 
+from solomix.corpus.alike import ancestry, too_alike
 from solomix.corpus.copies import find_copies, linked_groups
+from solomix.curation.audit.embeddings import ROWS_AT_ONCE, as_matrix, centre_of, cosines
 
 MAX_OWN_SHARE = 0.4  # a duplicate has at most this much sound that the kept clip lacks
 MIN_EXCERPT_GAP = 0.1  # between the two clips' shared parts, for one to be an excerpt of the other
+MIN_COSINE_DESPITE_LABELS = 0.9
 
 Links = dict[int, list[tuple[int, float]]]  # by row: other rows, and the share of each that this one lacks
 
@@ -17,20 +20,23 @@ Links = dict[int, list[tuple[int, float]]]  # by row: other rows, and the share 
 def duplicates(clips: pl.DataFrame, signatures: pl.Series) -> pl.DataFrame:
     """For each clip: `copy_group`, `duplicate_of`, and whether it `stands_in` for a clip that is not solo.
 
-    `clips` has the verdicts, the measures, a `fingerprint`, and the booleans `clipped` and `narrowband`.
+    `clips` has the verdicts, the measures, `fingerprint`, `embedding`, and the booleans
+    `clipped` and `narrowband`.
     """
     shares = ("row", "other_row", "share", "other_share")
     pairs = pl.concat([find_copies(signatures).select(shares), _same_bytes(clips)])
     links: Links = defaultdict(list)
     is_excerpt = np.zeros(clips.height, bool)
-    for row, other_row, share, other_share in pairs.iter_rows():
+    for row, other_row, share, other_share in pairs.filter(_are_one_sound(clips, pairs)).iter_rows():
         for one, other, own, others in (
             (row, other_row, share, other_share),
             (other_row, row, other_share, share),
         ):
             links[other].append((one, 1 - own))
             is_excerpt[one] |= own >= 1 - MAX_OWN_SHARE and own > others + MIN_EXCERPT_GAP
-    ranked = _best_first(clips.with_columns(is_excerpt=is_excerpt), links)
+    ranked = _best_first(
+        clips.drop("embedding").with_columns(is_excerpt=is_excerpt), {*pairs["row"], *pairs["other_row"]}
+    )
     keepers = _keepers(ranked, links)
     is_single = (clips["verdict"] == "single").to_numpy()
     # A solo excerpt of a recording that is not solo would be lost with it, so one such excerpt stays.
@@ -54,6 +60,22 @@ def _same_bytes(clips: pl.DataFrame) -> pl.DataFrame:
     rows = clips.select("fingerprint", other_row=pl.int_range(pl.len()))
     rows = rows.select(row=pl.col("other_row").first().over("fingerprint"), other_row="other_row")
     return rows.filter(pl.col("row") != pl.col("other_row")).with_columns(share=1.0, other_share=1.0)
+
+
+def _are_one_sound(clips: pl.DataFrame, pairs: pl.DataFrame) -> np.ndarray:
+    """A dog and a bell over the same rain share sound from start to end, but neither repeats the other.
+
+    So clips whose labels disagree are copies only if the detector also finds them nearly equal.
+    """
+    ends = [clips.select("label", "embedding")[pairs[name]] for name in ("row", "other_row")]
+    labels = zip(*(end["label"].to_list() for end in ends), strict=True)
+    agree = np.array([not (a and b) or too_alike(ancestry(a), ancestry(b)) for a, b in labels], bool)
+    rows = np.flatnonzero(~agree & np.all([end["embedding"].is_not_null() for end in ends], axis=0))
+    if len(rows):
+        sample = clips["embedding"].drop_nulls().gather_every(1 + clips.height // ROWS_AT_ONCE)
+        ones, others = (as_matrix(end["embedding"][rows]) for end in ends)
+        agree[rows] = cosines(ones, others, centre_of(as_matrix(sample))) >= MIN_COSINE_DESPITE_LABELS
+    return agree
 
 
 def _best_first(clips: pl.DataFrame, rows: Iterable[int]) -> list[int]:

@@ -26,11 +26,16 @@ def as_matrix(stored: pl.Series) -> np.ndarray:
 
 def similarities(embeddings: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Cosines about the corpus's mean, since a detector's embeddings all lean one way."""
-    centre = embeddings.mean(axis=0, dtype=np.float32) * (len(embeddings) > 2)
+    centre, starts = centre_of(embeddings), range(0, len(embeddings), ROWS_AT_ONCE)
+    return np.concat([cosines(embeddings[at : at + ROWS_AT_ONCE], wanted, centre) for at in starts])
 
-    def placed(vectors: np.ndarray) -> np.ndarray:
-        vectors = vectors - centre
-        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
 
-    starts = range(0, len(embeddings), ROWS_AT_ONCE)
-    return np.concat([placed(embeddings[at : at + ROWS_AT_ONCE]) @ placed(wanted) for at in starts])
+def centre_of(embeddings: np.ndarray) -> np.ndarray:
+    """A few clips' own mean would set them against each other, so it is drawn towards the origin."""
+    return embeddings.sum(axis=0, dtype=np.float32) / (len(embeddings) + 1)
+
+
+def cosines(ones: np.ndarray, others: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    ones, others = ones - centre, others - centre
+    lengths = np.linalg.norm(ones, axis=-1) * np.linalg.norm(others, axis=-1)
+    return np.sum(ones * others, axis=-1) / lengths.clip(1e-12)
