@@ -8,8 +8,11 @@ from solomix.audio.encode import wav_writer, write_wav
 
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
 @pytest.mark.parametrize("shape", [(99,), (4, 99)])
-def test_a_wav_file_has_the_bytes_that_scipy_writes(tmp_path, dtype, shape):
-    audio = np.random.default_rng(0).uniform(-99, 99, shape).astype(dtype)
+@pytest.mark.parametrize("sounding", [slice(None), slice(20, 70), slice(98, 99), slice(0, 1), slice(0)])
+@pytest.mark.parametrize("silence", [0.0, -0.0])
+def test_a_wav_file_has_the_bytes_that_scipy_writes(tmp_path, dtype, shape, sounding, silence):
+    audio = np.full(shape, silence, dtype)
+    audio[..., sounding] = np.random.default_rng(0).uniform(-99, 99, shape)[..., sounding]
     write_wav(tmp_path / "ours.wav", audio, 8_000)
     wavfile.write(tmp_path / "scipy.wav", 8_000, audio.T)
     assert (tmp_path / "ours.wav").read_bytes() == (tmp_path / "scipy.wav").read_bytes()

@@ -14,8 +14,16 @@ MAX_RIFF_BYTES = 2**32 - 1  # a larger file is RF64 (EBU Tech 3306), with this i
 
 def write_wav(path: Path, audio: np.ndarray, rate_hz: int) -> None:
     """Write (samples,) or (channels, samples) atomically, in their own type."""
-    with wav_writer(path, np.atleast_2d(audio).shape, audio.dtype, rate_hz) as write:
-        write(audio)
+    header = _header(*np.atleast_2d(audio).shape, audio.dtype, rate_hz)
+    values = np.ascontiguousarray(audio.T, audio.dtype.newbyteorder("<")).reshape(-1)
+    # A stem is often mostly silent. Zeros at its ends are skipped: they read as zeros, and need no disk.
+    is_set = (values.view(f"u{values.itemsize}") != 0).tobytes()  # by bits, so that -0.0 is kept
+    start, end = max(0, is_set.find(1)), is_set.rfind(1) + 1
+    with atomic_path(path) as draft, draft.open("wb") as file:
+        file.write(header)
+        file.seek(len(header) + start * values.itemsize)
+        file.write(values[start:end].data)
+        file.truncate(len(header) + values.nbytes)
 
 
 @contextmanager
