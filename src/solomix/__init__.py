@@ -78,8 +78,7 @@ __all__ = [name for name, home in _HOMES.items() if home != "mixing.torch_data"]
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'solomix' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"solomix.{_HOMES[name]}"), name)
-    return globals()[name]
+    return getattr(importlib.import_module(f"solomix.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -210,7 +210,7 @@ def test_a_full_disk_is_named_and_loses_nothing(job, small_disk, monkeypatch):
     """The disk grows between attempts, so each step that writes meets a full one."""
     monkeypatch.setenv("SOLOMIX_CACHE", str(small_disk / "cache"))
     is_set = (job.expected / "audio").exists()
-    for size in ("6m", "24m") if is_set else ("140k", "380k", "700k"):
+    for size in ("6m", "24m") if is_set else ("240k", "440k", "900k"):
         subprocess.run(["mount", "-o", f"remount,size={size}", small_disk], check=True)
         process = job(small_disk / "out", workers=1)
         errors = process.communicate()[1]
