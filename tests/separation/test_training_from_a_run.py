@@ -43,9 +43,9 @@ def test_multi_clips_interfere_and_no_class_is_emptied(run, scene):
     assert len(mixer) == len(mixer.clips) == 42
     solo = set(read_sources(run)["clip_id"])
     bases, others = zip(*(mixer.recipe(index).stems[:2] for index in range(900)), strict=True)
-    # A bird has 7 turns, and the other classes' clips have 19 if solo and 1 if not.
+    # A bird has 6 turns, and the other classes' clips have 20 if solo and 1 if not.
     shares = {label: count / 900 for label, count in Counter(stem.label for stem in bases).items()}
-    assert shares == pytest.approx({"bird": 7 / 27, "dog": 10 / 27, "bell": 10 / 27}, abs=0.02)
+    assert shares == pytest.approx({"bird": 6 / 27, "dog": 10.5 / 27, "bell": 10.5 / 27}, abs=0.02)
     for stems, low, high in ((bases, 0.93, 0.97), (others, 0.4, 0.6)):
         is_solo = [stem.clip_id in solo for stem in stems if stem.label != "bird"]
         assert low < sum(is_solo) / len(is_solo) < high
@@ -54,7 +54,7 @@ def test_multi_clips_interfere_and_no_class_is_emptied(run, scene):
 def test_weights_follow_the_detector_in_a_class_of_one_and_spare_clips_of_no_run():
     clips = pl.DataFrame({"label": ["a", "b", "c"], "p_solo": [0.0, 1.0, None]})
     doubted, solo, plain = target_weights(clips)
-    assert 0 < doubted < 0.1 and 1 < solo < 2 and plain == 1
+    assert 0 < doubted < 0.15 and 1 < solo < 2 and plain == 1
     assert target_weights(clips.drop("p_solo")) is None
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from solomix.corpus.table import P_SOLO
 
-FLOOR = 0.02
+FLOOR = 0.05
 PRIOR_CLIPS = 2  # a class with about this few clips says little of how the detector treats its sound
 
 
@@ -16,7 +16,8 @@ def target_weights(clips: pl.DataFrame) -> list[float] | None:
     """About 1 on average in each class, and exactly 1 for a clip of no run. None if no clip is from a run."""
     if clips.schema.get(P_SOLO) != pl.Float64:
         return None
-    chance = FLOOR + (1 - FLOOR) * pl.col(P_SOLO)
+    # Clips over the threshold count alike. Ranking them too would waste most of a clean corpus.
+    chance = FLOOR + (1 - FLOOR) * (2 * pl.col(P_SOLO)).clip(0, 1) ** 2
     typical = (chance.sum().over("label") + PRIOR_CLIPS * chance.mean()) / (
         chance.count().over("label") + PRIOR_CLIPS
     )

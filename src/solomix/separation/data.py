@@ -90,7 +90,7 @@ class SeparatorData:
             for number, text in enumerate(texts):
                 if text and (number == 0 or texts.count(text) == 1):
                     queries[row, number], weights[row, number] = embeddings[text], 1
-                    if target_weights:
+                    if target_weights and number:  # the base was drawn by its weight
                         weights[row, number] = target_weights[mixer.bank.rows[recipe.stems[number].clip_id]]
         return StemBatch(*map(torch.from_numpy, (stems, queries, is_present, weights)))
 
