@@ -141,10 +141,11 @@ def test_a_fault_in_the_last_arm_stops_all_before_they_train(home, tmp_path):
 def test_a_curated_arm_trains_on_the_runs_training_clips(home, tmp_path, monkeypatch):
     def curate_all_but_six(*paths):
         scores = solomix.curate(*paths, workers=1).clips.filter(split="train")["p_single"]
-        return solomix.curate(*paths, threshold=scores.sort()[6], workers=1)
+        return solomix.curate(*paths, threshold=scores.sort()[6], drop="none", workers=1)
 
     monkeypatch.setattr(comparing, "curate", curate_all_but_six)
     config = ARMS.replace("[0, 1]", "[0]").replace("[test]", "[test]\nlevels = 'equal'") + "curate = true"
+    config += "\n[arms.solo]\ncurate = true\nkeep_multi = false"
     (home / "curated.toml").write_text(config.replace('[arms.twin]\nstrategy = "random"', ""))
     trained = []
     monkeypatch.setattr(
@@ -155,10 +156,11 @@ def test_a_curated_arm_trains_on_the_runs_training_clips(home, tmp_path, monkeyp
         ),
     )
     comparison = solomix.compare(home / "curated.toml", out=tmp_path)
-    assert trained[-2:] == [(home / "corpus",), tuple(tmp_path.glob("curated/*"))]
+    assert trained[-3:] == [(home / "corpus",), *[tuple(tmp_path.glob("curated/*"))] * 2]
     assert {name: arm["clips"] for name, arm in comparison.settings["arms"].items()} == {
         "random": 18,
-        "distance": 12,
+        "distance": 18,
+        "solo": 12,
     }
     assert "no interval" in comparison.markdown and "too few seeds" in comparison.markdown
 
