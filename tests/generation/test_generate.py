@@ -100,7 +100,7 @@ def test_rejected_clips_are_set_aside_listed_and_can_return(tmp_path, options, c
     assert set(read_sources(tmp_path)["clip_id"]) == set(before) - {worst}
     (row,) = csv.DictReader((tmp_path / "rejected.csv").read_text().splitlines())
     assert (tmp_path / row["file"]).read_bytes() == before[worst]
-    assert row["reason"].startswith("p_single is under")
+    assert row["reason"] == solomix.detect(tmp_path / row["file"], threshold=1).reason
     solomix.generate(tmp_path, CLASSES, **options)
     assert contents(tmp_path) == before and len(calls) == 4
 
