@@ -28,6 +28,14 @@ def test_metrics_agree_with_torchmetrics(seed):
     assert sdr(*pair) == pytest.approx(reference.signal_noise_ratio(*tensors).numpy(), abs=1e-5)
 
 
+@pytest.mark.parametrize("length", [0, 1, metrics.SAMPLES_AT_ONCE, 2 * metrics.SAMPLES_AT_ONCE + 1])
+def test_products_count_every_sample_once(length):
+    stems = np.random.default_rng(0).integers(-30_000, 30_000, (3, length))
+    found = metrics.products(stems[0].astype(np.float32), stems[1:].astype(np.int16))
+    expected = stems[1:] @ stems[0], stems[0] @ stems[0], (stems[1:] ** 2).sum(1)
+    assert all(map(np.array_equal, found, expected))
+
+
 @pytest.mark.parametrize("metric", [metrics.si_sdr, sdr])
 def test_a_quiet_pair_scores_as_a_loud_one(metric):
     estimate, target = noisy_pair(0)

@@ -10,6 +10,7 @@ from solomix.errors import SolomixError
 
 FLOOR_DB, CEILING_DB = -80.0, 80.0
 SILENT_DB = -60.0  # an estimate this far under its reference scores the floor
+SAMPLES_AT_ONCE = 8_000  # a float64 copy of a whole clip takes longer to allocate than to multiply
 
 
 def si_sdr(estimate: ArrayLike, reference: ArrayLike) -> np.ndarray:
@@ -19,12 +20,19 @@ def si_sdr(estimate: ArrayLike, reference: ArrayLike) -> np.ndarray:
 
 def products(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The inner product and each one's energy, in float64, over the last axis."""
-    first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
+    first, second = np.asarray(first), np.asarray(second)
     if first.shape[-1:] != second.shape[-1:]:
         raise SolomixError(
             f"The shapes {first.shape} and {second.shape} differ on the last axis, which is time."
         )
-    return np.vecdot(first, second), energy(first), energy(second)
+    sums = []
+    for start in range(0, first.shape[-1] or 1, SAMPLES_AT_ONCE):
+        one, other = (
+            each[..., start : start + SAMPLES_AT_ONCE].astype(np.float64) for each in (first, second)
+        )
+        sums.append((np.vecdot(one, other), np.vecdot(one, one), np.vecdot(other, other)))
+    product, first_energy, second_energy = map(sum, zip(*sums, strict=True))
+    return product, first_energy, second_energy
 
 
 def si_sdr_of_products(
