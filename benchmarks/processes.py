@@ -85,6 +85,15 @@ def prints(process, file, text):
     return False
 
 
+def commit():
+    """Of this clone, with "-edited" if `src` differs from it."""
+
+    def git(*arguments):
+        return subprocess.check_output(["git", *arguments], cwd=Path(__file__).parents[1], text=True).strip()
+
+    return git("rev-parse", "--short", "HEAD") + "-edited" * bool(git("status", "--porcelain", "src"))
+
+
 def machine():
     cpu_info = Path("/proc/cpuinfo")
     lines = cpu_info.read_text().splitlines() if cpu_info.exists() else []

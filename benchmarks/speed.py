@@ -3,19 +3,18 @@
     python -m benchmarks.speed SOURCE WORK [--only NAME ...] [--scale 0.1]
 
 SOURCE is a corpus of a few hundred labelled clips or more. WORK keeps the inputs that are made from it, and a
-virtual environment with the peers. The page is written again after each input, so an interruption loses
-no finished row.
+virtual environment with the peers. Each result is printed, and saved with its commit in docs/speed.json, as
+it finishes. The page shows the headlines.
 """
 
 import argparse
 import compileall
 import sys
-import time
 from pathlib import Path
 
 import solomix
 from benchmarks import results
-from benchmarks.processes import CommandFailed
+from benchmarks.processes import CommandFailed, commit
 from benchmarks.timing import (
     curating,
     datasets,
@@ -37,23 +36,28 @@ FEATURES = {
     for module in (curating, mixing, datasets, shards, training, scoring, reviewing, listening)
     for feature in module.FEATURES
 }
+HEADLINES = (
+    "curate", "mixer", "loader", "mix", "mixer-physical", "split", "export-webdataset", "export-lhotse",
+    "read-tar", "read-parquet", "separate", "evaluate",
+)  # fmt: skip
 
 
-def refresh(features, names, inputs, page, scale=1.0, sizes=SIZES):
+def refresh(features, names, inputs, page, scale=1.0, sizes=SIZES, headlines=HEADLINES):
     """Measure the named features, and keep the other rows. Returns the names of the cases that failed."""
     saved, failed = page.with_suffix(".json"), []
     for name in names:
         for size, amount in features[name].amounts(scale, sizes).items():
-            key, started_s = f"{name}, {size}", time.perf_counter()
+            key = f"{name}, {size}"
             try:
                 result = run_case(features[name].case(inputs, amount), inputs)
             except CommandFailed as error:
                 print(f"{key}: {error}", file=sys.stderr)
                 failed.append(key)
                 continue
-            results.save(saved, key, result | {"feature": name, "size": size, "amount": amount})
-            table.write(page, features, results.load(saved))
-            print(f"{key}: measured in {time.perf_counter() - started_s:.0f} s", flush=True)
+            result |= {"feature": name, "size": size, "amount": amount, "commit": commit()}
+            results.save(saved, key, result)
+            table.write(page, [features[each] for each in headlines], results.load(saved))
+            print(*table.lines(result), *result["notes"], sep="\n", flush=True)
     return failed
 
 
@@ -71,6 +75,7 @@ def main():
     args = parser.parse_args()
     page = PAGE if args.scale == 1 else args.work / PAGE.name
     compileall.compile_dir(Path(solomix.__file__).parent, quiet=1)  # as pip does for the peers
+    print(table.HEADER)
     failed = refresh(FEATURES, args.only, Inputs(args.source, args.work), page, args.scale, args.size)
     print(f"Table: {page}")
     if failed:

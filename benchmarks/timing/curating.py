@@ -3,7 +3,7 @@
 from benchmarks.timing.case import OUT, Baseline, Call, Case, Feature, api
 from benchmarks.timing.plain import RATE_HZ, read, wav_files
 
-PAPERS_WINDOWS = 2
+PAPERS_WINDOWS = 6  # of 10 s, two at a time
 
 
 def papers_network(clock):
@@ -17,7 +17,8 @@ def papers_network(clock):
     with torch.inference_mode():
         network(torch.randn(1, 16, 768))
         with clock:
-            network(torch.randn(PAPERS_WINDOWS, 496, 768))
+            for windows in torch.randn(PAPERS_WINDOWS, 496, 768).split(2):
+                network(windows)
 
 
 def beside_the_paper(audio_s):
@@ -26,8 +27,8 @@ def beside_the_paper(audio_s):
 
 
 def curate(inputs, count):
-    """44.1 kHz WAV files to tables, segments and a report. The baseline is FSD50K-Solo's network with random
-    weights, which is spared decoding and features."""
+    """44.1 kHz WAV files to tables, segments, the audit and a report. The baseline is FSD50K-Solo's network
+    with random weights, which is spared decoding and features."""
     clips = inputs.ten_second_clips(count)
     command, call = ["curate", clips, "--out", OUT], Call(api, "curate", clips, OUT)
     return Case(f"{count:,} clips of 10 s", command, call, **beside_the_paper(10 * count))

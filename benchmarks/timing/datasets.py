@@ -6,7 +6,7 @@ from benchmarks.timing.case import OUT, Baseline, Call, Case, Feature, api
 from benchmarks.timing.plain import RATE_HZ, new_folder, read, wav_files
 
 
-def split_by_fingerprints(clock, corpus):
+def split_by_spectra(clock, corpus):
     import numpy as np
     import pandas as pd
     from scipy.signal import welch
@@ -27,10 +27,11 @@ def split_by_fingerprints(clock, corpus):
 
 def split(inputs, count):
     """Splits that keep copies of a sound together. The script compares mean spectra by cosine distance, every
-    clip with every other, and splits the groups with scikit-learn."""
+    clip with every other, and splits the groups with scikit-learn. solomix also finds excerpts and
+    filtered copies."""
     corpus = inputs.short_clips(count)
     command, call = ["split", corpus, "--out", "splits.csv"], Call(api, "split", corpus, "splits.csv")
-    baseline = Baseline("a scikit-learn script", Call(split_by_fingerprints, corpus))
+    baseline = Baseline("a scikit-learn script", Call(split_by_spectra, corpus))
     return Case(f"{count:,} clips of 0.8 s", command, call, [baseline], (count, "clips"))
 
 

@@ -13,16 +13,14 @@ from benchmarks.timing.servers import SERVER_THREAD
 
 
 class Clock:
-    """Wall time, and the CPU time of this process and its descendants, summed over its `with` blocks."""
+    """The CPU time of this process and its descendants, summed over its `with` blocks."""
 
-    wall_s = cpu_s = 0.0
+    cpu_s = 0.0
 
     def __enter__(self):
         self.cpu_s -= others_cpu_s() + time.process_time()
-        self.wall_s -= time.perf_counter()
 
     def __exit__(self, *error):
-        self.wall_s += time.perf_counter()
         self.cpu_s += time.process_time() + others_cpu_s()
 
 
@@ -36,6 +34,6 @@ if __name__ == "__main__":
     module, name, arguments, options = json.loads(sys.argv[1])
     clock = Clock()
     found = getattr(importlib.import_module(module), name)(clock, *arguments, **options)
-    print("\n" + json.dumps({"wall_s": clock.wall_s, "cpu_s": clock.cpu_s} | (found or {})), flush=True)
+    print("\n" + json.dumps({"cpu_s": clock.cpu_s} | (found or {})), flush=True)
     if any(thread.name == SERVER_THREAD for thread in threading.enumerate()):
         os._exit(0)  # as a command that serves is killed, so that neither side's shutdown counts

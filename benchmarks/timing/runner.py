@@ -55,7 +55,7 @@ def run_case(case, inputs):
 
 def run_command(case, folder):
     cost, _ = measured([SOLOMIX, *case.command], "http://" if case.serves else None, **surroundings(folder))
-    return {"wall_s": cost.wall_s, "cpu_s": cost.cpu_s, "peak_mb": cost.peak_mb}
+    return {"cpu_s": cost.cpu_s, "peak_mb": cost.peak_mb}
 
 
 def run_call(call, python, times, folder):
@@ -63,10 +63,10 @@ def run_call(call, python, times, folder):
     job = json.dumps([call.job.__module__, call.job.__name__, call.arguments, call.options], default=str)
     whole, printed = measured([python, "-m", "benchmarks.timing.job", job], **surroundings(folder))
     found, both = json.loads(printed.splitlines()[-1]), {"peak_mb": whole.peak_mb, "is_scaled": times != 1}
-    timed = {name: found.pop(name) for name in ("wall_s", "cpu_s")}
+    timed_s = found.pop("cpu_s")
     return found | {
-        "CLI": {name: getattr(whole, name) + (times - 1) * part for name, part in timed.items()} | both,
-        "API": {name: times * part for name, part in timed.items()} | both,
+        "CLI": {"cpu_s": whole.cpu_s + (times - 1) * timed_s} | both,
+        "API": {"cpu_s": times * timed_s} | both,
     }
 
 

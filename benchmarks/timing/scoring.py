@@ -48,7 +48,8 @@ def our_evaluation(clock, outputs, mixtures):
 
 def evaluate(inputs, count):
     """SI-SDR, SDR, their improvements and their intervals, for a folder of outputs. The command also writes a
-    report, and the call does not. Differences are of SI-SDRi, in dB."""
+    report, and the call does not. solomix works in float64, reads every stem, and checks that outputs are not
+    delayed. Differences are of SI-SDRi, in dB."""
     outputs, mixtures = inputs.outputs(count, 10), inputs.mixtures(count)
     command = ["evaluate", outputs, "--mixtures", mixtures, "--out", "scores.parquet"]
     baseline = Baseline("torchmetrics", Call(evaluate_by_torchmetrics, outputs, mixtures))
@@ -116,8 +117,7 @@ def beside_torchmetrics(job, seconds, repeats):
 
 
 def si_sdr(inputs, seconds):
-    """One output against one stem, at 16 kHz. Differences are in dB. Scores outside -40 to 20 dB are worked
-    out again in float64, which takes about three times as long."""
+    """One output against one stem, at 16 kHz. Differences are in dB. solomix works in float64."""
     return beside_torchmetrics(score_one, seconds, 10_000 // seconds)
 
 

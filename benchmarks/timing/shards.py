@@ -1,4 +1,4 @@
-"""Reading packed sources."""
+"""Reading shards."""
 
 import io
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Write the results into the part of a page that lies between two markers."""
+"""Results as Markdown: every row for the terminal, and the headlines for the marked part of a page."""
 
 import textwrap
 
@@ -6,12 +6,13 @@ from solomix.io.atomic import write_text
 
 START, END = "<!-- benchmarks.speed writes from here -->", "<!-- benchmarks.speed writes to here -->"
 HEADER = (
-    "| Feature | Input | Way | Wall, s | CPU, s | MB | A CPU-second | Baseline | Wall, s | CPU, s | MB "
-    "| Wall ratio | CPU ratio |\n|---|---|---|--:|--:|--:|--:|---|--:|--:|--:|--:|--:|"
+    "| Feature | Input | CPU, s | MB | Baseline | CPU, s | Whole process | Call alone |\n"
+    "|---|---|--:|--:|---|--:|--:|--:|"
 )
 
 
 def write(page, features, results):
+    """`features` are those to show, on their large inputs."""
     text = page.read_text() if page.exists() else START + END
     before, started, rest = text.partition(START)
     _, ended, after = rest.partition(END)
@@ -21,44 +22,31 @@ def write(page, features, results):
 
 
 def body(features, results):
-    rows, details = [], []
-    for name, feature in features.items():
-        cases = [case for case in results.values() if case["feature"] == name]
-        cases.sort(key=lambda case: case["amount"])
-        rows += [line(name, case, row) for case in cases for row in case["rows"]]
-        if cases:
-            notes = [f"{case['input']}: {' '.join(case['notes'])}" for case in cases if case["notes"]]
-            details.append(bullet(f"`{name}`: {feature.description}", ""))
-            details += [bullet(note, "  ") for note in (*notes, *steps_a_second(cases))]
-    machines = "; ".join(sorted({case["machine"] for case in results.values()}))
-    parts = [f"Measured on: {machines}.", "\n".join([HEADER, *rows]), "### What is compared"]
-    return "\n\n".join([*parts, "\n".join(details)])
+    shown = [(feature, case) for feature in features if (case := results.get(f"{feature.name}, large"))]
+    rows = [row for _, case in shown for row in lines(case)]
+    machines, commits = (sorted({case[key] for _, case in shown}) for key in ("machine", "commit"))
+    where = wrapped(f"Measured at {', '.join(commits)}, on {'; '.join(machines)}.")
+    details = [
+        wrapped(" ".join([f"`{feature.name}`: {feature.description}", *case["notes"]]), "- ", "  ")
+        for feature, case in shown
+    ]
+    return "\n\n".join(["\n".join([HEADER, *rows]), where, "## What is compared", "\n".join(details)])
 
 
-def line(name, case, row):
-    ours, theirs = row["ours"], row["theirs"]
-    rate = f"{number(case['work'][0] / ours['cpu_s'])} {case['work'][1]}" if case["work"] else ""
-    cells = [f"`{name}`", case["input"], row["way"], *costs(ours), rate]
-    if theirs:
-        wall, cpu = (number(theirs[each] / ours[each], 2) for each in ("wall_s", "cpu_s"))
-        cells += [row["baseline"] + " †" * theirs["is_scaled"], *costs(theirs), f"{wall}x", f"**{cpu}x**"]
-    return "| " + " | ".join(cells + [""] * (13 - len(cells))) + " |"
+def lines(case):
+    """One for each baseline. Its costs are the command's, if there is one."""
+    for baseline in dict.fromkeys(row["baseline"] for row in case["rows"]):
+        ways = {row["way"]: row for row in case["rows"] if row["baseline"] == baseline}
+        ours, theirs = ((ways.get("CLI") or ways["API"])[side] for side in ("ours", "theirs"))
+        cells = [f"`{case['feature']}`", case["input"], number(ours["cpu_s"]), f"{ours['peak_mb']:,.0f}"]
+        if theirs:
+            cells += [baseline + " †" * theirs["is_scaled"], number(theirs["cpu_s"])]
+            cells += [ratio(ways[way]) if way in ways else "" for way in ("CLI", "API")]
+        yield "| " + " | ".join(cells + [""] * (8 - len(cells))) + " |"
 
 
-def steps_a_second(cases):
-    """From the difference between two trainings, which leaves out what is done once."""
-    if len(cases) != 2 or not all(case["work"] and case["work"][1] == "steps" for case in cases):
-        return []
-    few, many = (case["rows"][-1] for case in cases)
-    added_s = [many[side]["wall_s"] - few[side]["wall_s"] for side in ("ours", "theirs")]
-    if min(added_s) <= 0:
-        return []
-    ours, theirs = (number((cases[1]["amount"] - cases[0]["amount"]) / each, 2) for each in added_s)
-    return [f"From the difference between the sizes: {ours} steps a second, and {theirs} for the baseline."]
-
-
-def costs(side):
-    return number(side["wall_s"]), number(side["cpu_s"]), f"{side['peak_mb']:,.0f}"
+def ratio(row):
+    return f"**{number(row['theirs']['cpu_s'] / row['ours']['cpu_s'], 2)}x**"
 
 
 def number(value, digits=3):
@@ -66,6 +54,5 @@ def number(value, digits=3):
     return f"{rounded:,.0f}" if rounded >= 10 ** (digits - 1) else f"{rounded:#.{digits}g}"
 
 
-def bullet(text, indent):
-    wrapper = textwrap.TextWrapper(118, f"{indent}- ", f"{indent}  ", break_on_hyphens=False)
-    return wrapper.fill(text)
+def wrapped(text, first_indent="", indent=""):
+    return textwrap.TextWrapper(118, first_indent, indent, break_on_hyphens=False).fill(text)

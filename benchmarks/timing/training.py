@@ -86,6 +86,14 @@ def plain_detector(clock, corpus, steps):
     from solomix.detector.training.config import Network
     from solomix.detector.training.network import DetectorNetwork
 
+    class Score(torch.nn.Module):
+        def __init__(self, network):
+            super().__init__()
+            self.network = network
+
+        def forward(self, level, valid):
+            return self.network(level, valid).small.single
+
     def inputs():
         _, stems = plain_pairs(classes, DETECTOR_PAIRS, 4 * RATE_HZ)
         sounds = [*stems[:, 0], *stems.sum(1)]
@@ -99,10 +107,15 @@ def plain_detector(clock, corpus, steps):
         )
 
     with clock:
-        classes, network = files_by_class(corpus), DetectorNetwork(**vars(Network()) | {"large_blocks": None})
+        classes, network = (
+            files_by_class(corpus),
+            DetectorNetwork(**Network().model_dump(exclude={"large_blocks"})),
+        )
         plain_loop(network, loss, steps)
         one, any_length = tuple(each[:1] for each in inputs()), {1: torch.export.Dim.DYNAMIC}
-        torch.onnx.export(network, one, "detector.onnx", dynamic_shapes=[any_length] * 2, verbose=False)
+        torch.onnx.export(
+            Score(network), one, "detector.onnx", dynamic_shapes=[any_length] * 2, verbose=False
+        )
 
 
 def train_detector(inputs, steps):
@@ -185,7 +198,7 @@ def compare(inputs, seeds):
 
 FEATURES = [
     Feature("train-separator", train_separator, 2, 300),
-    Feature("train-detector", train_detector, 2, 14),
-    Feature("separate", separate, 2, 20),
+    Feature("train-detector", train_detector, 2, 200),
+    Feature("separate", separate, 2, 200),
     Feature("compare", compare, 1, 2),
 ]

@@ -15,7 +15,7 @@ JOBS = """
 def add_up(clock, count, cost_s):
     with clock:
         total = sum(range(count))
-    clock.cpu_s = clock.wall_s = cost_s
+    clock.cpu_s = cost_s
     return {"answer": total + cost_s}
 """
 SPIN = "import time\nwhile time.process_time() < 0.2: pass"
@@ -24,6 +24,7 @@ SPIN = "import time\nwhile time.process_time() < 0.2: pass"
 def test_rows_are_saved_as_they_finish_and_only_named_ones_change(tmp_path, monkeypatch):
     (tmp_path / "toy_jobs.py").write_text(JOBS)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(speed, "commit", lambda: "abc")
     (tmp_path / "empty").mkdir()
     job = SimpleNamespace(__module__="toy_jobs", __name__="add_up")
     inputs = SimpleNamespace(work=tmp_path, first_cache=lambda: tmp_path / "empty")
@@ -32,29 +33,31 @@ def test_rows_are_saved_as_they_finish_and_only_named_ones_change(tmp_path, monk
 
     def adding(inputs, count):
         """Adds up."""
-        if count > 10:
-            raise KeyboardInterrupt
         half = Baseline("half of it", Call(job, count, 3), times=2)
         return Case(f"{count} numbers", None, Call(job, count, 2), [half], (count, "numbers"))
 
     def helping(inputs, count):
         """Prints help."""
-        return Case("nothing", ["--help" if count == 1 else "--no-such-option"], None, [])
+        if count == 3:
+            raise KeyboardInterrupt
+        return Case("nothing", ["--help" if count == 2 else "--no-such-option"], None, [])
 
-    features = {"add": Feature("add", adding, 10, 100), "help": Feature("help", helping, 1, 2)}
+    features = {"add": Feature("add", adding, None, 10), "help": Feature("help", helping, 3, 2)}
     with pytest.raises(KeyboardInterrupt):
-        speed.refresh(features, ["add", "help"], inputs, page)
-    assert speed.refresh(features, ["help"], inputs, page) == ["help, large"]
+        speed.refresh(features, ["add", "help"], inputs, page, headlines=features)
+    features["help"] = features["help"]._replace(small=1)
+    assert speed.refresh(features, ["help"], inputs, page, headlines=features) == ["help, small"]
 
     text = page.read_text()
     add, help = (line.split(" | ") for line in text.splitlines() if line.startswith("| `"))
-    assert add[1:5] == ["10 numbers", "API", "2.00", "2.00"]
-    assert add[6:10] == ["5.00 numbers", "half of it †", "6.00", "6.00"]
-    assert add[11:] == ["3.0x", "**3.0x** |"]
-    assert help[:3] == ["| `help`", "nothing", "CLI"] and len(help) == len(add)
+    assert add[1:3] == ["10 numbers", "2.00"]
+    assert add[4:] == ["half of it †", "6.00", "", "**3.0x** |"]
+    assert help[:2] == ["| `help`", "nothing"] and len(help) == len(add)
     assert "difference from half of it: 1." in text
     assert text.startswith("Above\n") and text.endswith("\nBelow\n") and "stale" not in text
-    assert [*json.loads(page.with_suffix(".json").read_text())] == ["add, small", "help, small"]
+    saved = json.loads(page.with_suffix(".json").read_text())
+    assert {key: each["commit"] for key, each in saved.items()} == {"add, large": "abc", "help, large": "abc"}
+    assert "Measured at abc," in text
 
 
 def test_a_workers_cpu_time_is_counted():
@@ -63,14 +66,6 @@ def test_a_workers_cpu_time_is_counted():
     assert cost.cpu_s >= 0.2 and printed == "done\n"
 
 
-def test_the_manual_has_the_markers():
-    text = speed.PAGE.read_text()
-    assert text.index(table.START) < text.index(table.END)
-
-
-def test_steps_a_second_leave_out_what_is_done_once():
-    cases = [
-        {"amount": steps, "work": [steps, "steps"], "rows": [{"ours": ours, "theirs": theirs}]}
-        for steps, ours, theirs in [(2, {"wall_s": 5}, {"wall_s": 1}), (12, {"wall_s": 7}, {"wall_s": 6})]
-    ]
-    assert "5.0 steps a second, and 2.0 for the baseline" in table.steps_a_second(cases)[0]
+def test_the_manual_shows_the_saved_headlines():
+    saved = json.loads(speed.PAGE.with_suffix(".json").read_text())
+    assert table.body([speed.FEATURES[name] for name in speed.HEADLINES], saved) in speed.PAGE.read_text()
