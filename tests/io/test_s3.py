@@ -143,7 +143,7 @@ class TestFolders:
     def test_a_replaced_file_of_the_same_size_is_scored_again(self, s3, loose, tmp_path):
         url = s3.upload(loose / "bell")
         solomix.curate(url, tmp_path, workers=1)
-        s3.files.pipe(f"{url}/00.wav", (loose / "bell/06.wav").read_bytes())
+        s3.files.pipe(f"{url}/00.wav", (loose / "bell/00.wav").read_bytes()[:-200] + bytes(200))
         assert solomix.curate(url, tmp_path, workers=1).newly_scored == 1
 
     def test_a_remote_run_is_a_source_and_no_part_of_one(self, s3, urls, tmp_path, caplog):
@@ -235,7 +235,8 @@ class TestFailures:
         s3.relay.cut = None
         assert scores(solomix.curate(urls["files"], tmp_path, workers=1)).equals(scores(loose_run))
 
-    def test_a_failed_scan_is_not_cached(self, s3, copies):
+    def test_a_failed_scan_is_not_cached(self, s3, copies, tmp_path, monkeypatch):
+        monkeypatch.setenv("SOLOMIX_CACHE", str(tmp_path))  # other tests have scanned the same bytes
         url = s3.upload(copies["shards"])
         s3.relay.cut = rb"GET \S+001\.tar"
         with pytest.raises(StorageError):
