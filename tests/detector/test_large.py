@@ -237,9 +237,9 @@ def test_yamnet_is_an_encoder_for_the_papers_classifier(copy):
 def test_the_shipped_head_on_the_real_yamnet_names_and_counts_sounds(monkeypatch):
     monkeypatch.setenv(yamnet.COPY_VARIABLE, REAL_COPY)
     monkeypatch.setattr(yamnet, "SHA256", REAL_SHA256)
-    beep, bell = tone(1_000, 4), np.resize(synthesis.synthesise("bell", np.random.default_rng(3)), 4 * RATE)
-    alone, mixed = (solomix.detect(audio, RATE, detector="large") for audio in (beep, beep / 5 + bell))
-    assert (alone.n_sources, mixed.n_sources) == (1, 2) and "Sine wave" in alone.sound.tags
+    beep, engine = tone(1_000, 3), synthesis.synthesise("engine", np.random.default_rng(3))[: 3 * RATE]
+    alone, mixed = (solomix.detect(audio, RATE, detector="large") for audio in (beep, beep / 5 + engine))
+    assert (alone.n_sources, mixed.n_sources) == (1, 2) and "Beep, bleep" in alone.sound.tags
 
 
 def test_large_is_a_name_unless_a_folder_of_that_name_holds_a_detector(tmp_path, monkeypatch):

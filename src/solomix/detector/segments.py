@@ -24,7 +24,7 @@ class LeastChances(NamedTuple):
 
 
 # A detector that cannot tell sources apart by their identities needs stricter rules for the same purity.
-WITH_IDENTITIES, WITHOUT_IDENTITIES = LeastChances(0.35, 0.5, 0.65), LeastChances(0.2, 0.7, 0.85)
+WITH_IDENTITIES, WITHOUT_IDENTITIES = LeastChances(0.25, 0.4, 0.6), LeastChances(0.2, 0.7, 0.85)
 
 
 class Segment(NamedTuple):
