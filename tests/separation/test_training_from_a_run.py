@@ -5,6 +5,7 @@ from collections import Counter
 
 import polars as pl
 import pytest
+from sounds import save, silence, tone
 
 import solomix
 from solomix.corpus.sources import read_sources
@@ -76,3 +77,11 @@ def test_training_keeps_multi_clips_but_a_folder_of_the_first_release_goes_on_wi
     del old["keep_multi"]
     (tmp_path / "old" / "separator.json").write_text(json.dumps(old))
     assert train("old") == old
+
+
+def test_a_clip_too_short_for_the_detector_is_kept_with_the_usual_weight(tmp_path):
+    for name, seconds in ("long", 1), ("short", 0.3):
+        save(tmp_path / "clips" / "bell" / f"{name}.wav", tone(900 * seconds, seconds))
+    save(tmp_path / "clips" / "bell" / "silent.wav", silence(1))
+    clips = read_sources(solomix.curate(tmp_path / "clips", tmp_path / "run", workers=1), keep_multi=True)
+    assert clips["clip_id"].to_list() == ["bell/long.wav", "bell/short.wav"] and target_weights(clips)[1] == 1

@@ -13,6 +13,7 @@ from solomix.corpus.table import MAY_BE, MIXTURES, MIXTURES_FILE, P_SOLO
 from solomix.errors import SolomixError
 from solomix.io.locations import Location
 
+TOO_SHORT = r"under the [\d.]+ s needed$"  # the reason for skipping a clip that the detector cannot score
 INHERITED = ("split", "recording", "licence", "credit", "corpus")
 # For each column of the clip table, the list in mixtures.parquet that gives it stem by stem.
 STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences", "credit": "credits"}
@@ -21,7 +22,7 @@ STEM_LISTS = {"label": "labels", "recording": "recordings", "licence": "licences
 def read_run(run: Location, keep_multi: bool = False) -> pl.DataFrame:
     """A run stands for its solo clips and segments, but for those that its flags or a person dropped.
 
-    `keep_multi` adds the clips that only the detector called multi, and the column `P_SOLO`.
+    `keep_multi` adds the clips that the detector called multi or too short, and the column `P_SOLO`.
     """
     clips, segments, settings, _ = read_tables(run)
     clips, segments = without_replaced(run, *in_use(clips, segments, settings))
@@ -31,7 +32,8 @@ def read_run(run: Location, keep_multi: bool = False) -> pl.DataFrame:
     is_kept = pl.col("verdict") == "single"
     if keep_multi:
         is_reviewed = pl.col("review").is_not_null() if settings.get("reviewed") else pl.lit(False)
-        is_kept |= (pl.col("verdict") == "multi") & ~is_reviewed
+        is_too_short = (pl.col("verdict") == "skipped") & pl.col("reason").str.contains(TOO_SHORT)
+        is_kept |= ((pl.col("verdict") == "multi") | is_too_short) & ~is_reviewed
         chance = pl.when(is_reviewed).then(1.0).otherwise(_centred(pl.col("p_single"), settings["threshold"]))
         clips, segments = clips.with_columns(chance.alias(P_SOLO)), segments.with_columns(**{P_SOLO: 1.0})
     singles = clips.filter(is_kept).drop(*RUN_COLUMNS, FINGERPRINT, strict=False)
