@@ -201,7 +201,7 @@ def judge(inputs, count):
 FEATURES = [
     Feature("mix", mix, 20, 1_000),
     Feature("mix-physical", mix_physical, 10, 300),
-    Feature("mixer", mixer, 100, 2_000),
+    Feature("mixer", mixer, 100, 6_000),
     Feature("mixer-physical", mixer_physical, 10, 300),
     Feature("loader", loader, 6, 100),
     Feature("first-batch", first_batch, 100, 50_000),

@@ -199,6 +199,6 @@ def compare(inputs, seeds):
 FEATURES = [
     Feature("train-separator", train_separator, 2, 300),
     Feature("train-detector", train_detector, 2, 200),
-    Feature("separate", separate, 2, 200),
+    Feature("separate", separate, 2, 100),
     Feature("compare", compare, 1, 2),
 ]
