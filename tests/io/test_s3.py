@@ -235,8 +235,7 @@ class TestFailures:
         s3.relay.cut = None
         assert scores(solomix.curate(urls["files"], tmp_path, workers=1)).equals(scores(loose_run))
 
-    def test_a_failed_scan_is_not_cached(self, s3, copies, tmp_path, monkeypatch):
-        monkeypatch.setenv("SOLOMIX_CACHE", str(tmp_path))  # other tests have scanned the same bytes
+    def test_a_failed_scan_is_not_cached(self, s3, copies):
         url = s3.upload(copies["shards"])
         s3.relay.cut = rb"GET \S+001\.tar"
         with pytest.raises(StorageError):
