@@ -50,6 +50,7 @@ def weed_command(folder):
 
 class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
+    request_queue_size = 128  # a listing opens more connections at once than the default 5 lets wait
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Forward)
