@@ -193,8 +193,9 @@ def _run_with_own_log(jobs: Sequence[Job], plan: ComparisonConfig, out: Path) ->
 
 def _train_and_score(arm: Arm, seed: int, plan: ComparisonConfig, out: Path) -> None:
     model = out / "models" / arm.name / f"seed-{seed}"
+    options: dict[str, Any] = {"example_clips": 0} | arm.options
     with _blamed_on(arm):
-        train_separator(arm.sources, model, steps=plan.steps, seed=seed, **{"example_clips": 0} | arm.options)
+        train_separator(arm.sources, model, steps=plan.steps, seed=seed, **options)
         for levels in plan.test.levels:
             scores, module = _scores_path(out, arm, seed, levels), arm.options.get("model")
             evaluate(model, out / "mixtures" / levels, scores, module=module, report=seed == plan.seeds[0])

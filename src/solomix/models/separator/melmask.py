@@ -96,5 +96,6 @@ class MelMask(nn.Module):
         return logits[:, :, :frames].float().sigmoid()
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        layers = [(each.nearby, each.overall, each.narrow) for each in (*self.shared, *self.queried)]
-        return [self.first.weight, *(layer.weight for block in layers for layer in block)]  # type: ignore[misc,union-attr]
+        layers = self.first, self.shared, self.queried
+        named = [each for layer in layers for each in layer.named_parameters()]
+        return [weight for name, weight in named if weight.ndim == 2 and "film" not in name]
