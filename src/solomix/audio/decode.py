@@ -52,8 +52,11 @@ def read_audio(
     on_block: OnBlock | None = None,
 ) -> np.ndarray:
     """All of `stream_audio` in one array: (samples,), or with `keep_channels` (channels, samples)."""
-    options = {"keep_channels": keep_channels, "in_band": in_band}
-    pieces = list(stream_audio(path, rate_hz, start_s, end_s, on_block=on_block, **options))
+    pieces = list(
+        stream_audio(
+            path, rate_hz, start_s, end_s, keep_channels=keep_channels, in_band=in_band, on_block=on_block
+        )
+    )
     if not pieces:
         return np.zeros((file_format(path)[1], 0) if keep_channels else 0, np.float32)
     return np.concatenate(pieces, axis=-1)

@@ -14,7 +14,7 @@ MAX_RIFF_BYTES = 2**32 - 1  # a larger file is RF64 (EBU Tech 3306), with this i
 
 def write_wav(path: Path, audio: np.ndarray, rate_hz: int) -> None:
     """Write (samples,) or (channels, samples) atomically, in their own type."""
-    header = _header(*np.atleast_2d(audio).shape, audio.dtype, rate_hz)
+    header = _header(np.atleast_2d(audio).shape, audio.dtype, rate_hz)
     values = np.ascontiguousarray(audio.T, audio.dtype.newbyteorder("<")).reshape(-1)
     # A stem is often mostly silent. Zeros at its ends are skipped: they read as zeros, and need no disk.
     is_set = (values.view(f"u{values.itemsize}") != 0).tobytes()  # by bits, so that -0.0 is kept
@@ -32,11 +32,12 @@ def wav_writer(
 ) -> Iterator[Callable[[np.ndarray], object]]:
     """Yield a function that takes consecutive pieces, which together have `shape`: (channels, samples)."""
     with atomic_path(path) as draft, draft.open("wb") as file:
-        file.write(_header(*shape, dtype, rate_hz))
+        file.write(_header(shape, dtype, rate_hz))
         yield lambda piece: file.write(np.ascontiguousarray(piece.T, dtype.newbyteorder("<")).data)
 
 
-def _header(channels: int, num_samples: int, dtype: np.dtype, rate_hz: int) -> bytes:
+def _header(shape: tuple[int, ...], dtype: np.dtype, rate_hz: int) -> bytes:
+    channels, num_samples = shape
     is_float, frame_bytes = dtype.kind == "f", channels * dtype.itemsize
     form = (3 if is_float else 1, channels, rate_hz, rate_hz * frame_bytes, frame_bytes, 8 * dtype.itemsize)
     chunks = struct.pack("<4sIHHIIHH", b"fmt ", 18 if is_float else 16, *form)

@@ -101,7 +101,8 @@ class Track:
 
     def _from_start(self, view: ByteRange, start_s: float, stack: ExitStack) -> Iterator[tuple[float, Frame]]:
         container = stack.enter_context(self._open(view).container)
-        stream, packets = container.streams.audio[0], []
+        stream = container.streams.audio[0]
+        packets: list[Any] = []
         frames = _intact_frames(container, stream.codec_context, start_s, packets)
         if not (head := list(itertools.islice(frames, 2))):
             raise ValueError("is damaged or is not audio (it has no samples); download or export it again")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -117,7 +117,7 @@ def _decided(
             sound = tags and tags[index], embeddings[index * size : (index + 1) * size] or None
             segments.append((clip_id, path, offset_s + start_s, offset_s + end_s, p_single, *sound))
     places = {"clip_id": pl.String, "path": pl.String}
-    schema = {**places, **SEGMENT_FIELDS, "audioset_tags": TAGS, "embedding": pl.Binary}
+    schema: dict[str, Any] = {**places, **SEGMENT_FIELDS, "audioset_tags": TAGS, "embedding": pl.Binary}
     return verdicts, pl.DataFrame(segments, schema, orient="row")
 
 

@@ -31,7 +31,7 @@ def products(first: ArrayLike, second: ArrayLike) -> tuple[np.ndarray, np.ndarra
             each[..., start : start + SAMPLES_AT_ONCE].astype(np.float64) for each in (first, second)
         )
         sums.append((np.vecdot(one, other), np.vecdot(one, one), np.vecdot(other, other)))
-    product, first_energy, second_energy = map(sum, zip(*sums, strict=True))
+    product, first_energy, second_energy = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
     return product, first_energy, second_energy
 
 

@@ -102,11 +102,11 @@ def score_case(system: System, benchmark: Benchmark, case: Case, speech: Sequenc
 
     estimate = base_estimate(outputs, stems, system.takes_query)
     after = metrics.products(estimate, stems[0])
-    in_step = (estimate, stems[0]) if system.takes_query else (outputs.sum(axis=0), mixture)
+    output, reference = (estimate, stems[0]) if system.takes_query else (outputs.sum(axis=0), mixture)
     first_channels = estimate[:: benchmark.channels], stems[0, :: benchmark.channels]
     row |= {name: MEASURES[name](*first_channels, benchmark.rate_hz) for name in speech}
     row |= {
-        "delay_ms": 1000 * delay_s(*in_step, benchmark.rate_hz * benchmark.channels),
+        "delay_ms": 1000 * delay_s(output, reference, benchmark.rate_hz * benchmark.channels),
         "si_sdr": float(metrics.si_sdr_of_products(*after)),
         "sdr": float(metrics.sdr_of_products(*after)),
         "is_silent": bool(metrics.is_silent(*after[1:])),

@@ -121,8 +121,8 @@ class Review:
         clip = self.clip(row)
         found, offset_s = self._stretches(clip["clip_id"]), clip["offset_s"]
         return [
-            Stretch(round(start - offset_s, 6), round(end - offset_s, 6), *labelling)
-            for start, end, *labelling in found
+            each._replace(start_s=round(each.start_s - offset_s, 6), end_s=round(each.end_s - offset_s, 6))
+            for each in found
         ]
 
     def _stretches(self, clip_id: str) -> tuple[Stretch, ...]:

@@ -93,7 +93,9 @@ def _annotated(
         if table in inside:
             _warn_of_mismatch(table, tables[-1], files)
     for listed in tables:
-        if len(listed := listed.filter(pl.Series([path in paths for path in listed["path"]], dtype=bool))):
+        if len(
+            listed := listed.filter(pl.Series([path in paths for path in listed["path"]], dtype=pl.Boolean))
+        ):
             paths.difference_update(listed["path"])
             yield listed
     if marked := read_label_files(listing.text_files, sorted(paths)):
