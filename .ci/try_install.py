@@ -27,10 +27,10 @@ def solomix(line):
 def write_recordings():
     for label, pitch_hz in PITCH_HZ.items():
         Path("recordings", label).mkdir(parents=True)
-        for take, (suffix, codec) in enumerate(CODECS.items()):
+        for take, (suffix, codec) in enumerate(CODECS.items()):  # at two pitches, or they would be copies
             time_s = np.arange(SECONDS * RATE_HZ) / RATE_HZ
             tremolo = 0.3 + 0.1 * np.sin(2 * np.pi * (3 + 4 * take) * time_s)
-            tone = (tremolo * np.sin(2 * np.pi * pitch_hz * time_s)).astype(np.float32)
+            tone = (tremolo * np.sin(2 * np.pi * pitch_hz * (1 + take / 10) * time_s)).astype(np.float32)
             frame = av.AudioFrame.from_ndarray(tone[None], format="fltp", layout="mono")
             frame.sample_rate = RATE_HZ
             with av.open(f"recordings/{label}/{take}.{suffix}", "w") as file:

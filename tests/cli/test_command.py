@@ -36,7 +36,10 @@ def test_the_demo_curates_and_mixes(tmp_path):
     assert clips.height == 90 and is_right.mean() > 0.85
     mixtures = pl.read_parquet(tmp_path / "solomix-demo/mixtures/mixtures.parquet")
     kept = set(clips.filter(verdict="single")["clip_id"])
-    assert mixtures.height == 24 and set(mixtures["clip_ids"].list.first()) <= kept
+    assert mixtures.height == 24
+    for base, label in mixtures.select(pl.col("clip_ids", "labels").list.first()).iter_rows():
+        is_labelled_segment = "@" in base and label in base  # as in siren/012-with-bell.wav@5.9-7.3
+        assert base in kept or is_labelled_segment
     assert "(0 scored just now)" in solomix(tmp_path, "demo").stdout
 
 
