@@ -191,6 +191,15 @@ def test_sounds_over_one_background_are_not_copies_but_a_copy_under_another_labe
     assert by_name(run.clips.filter("dropped"), "duplicate_of") == {"misfiled": "dog.wav"}
 
 
+@pytest.mark.parametrize("labels", [("dog", "bird"), ("", "")])
+def test_the_sources_of_a_mixture_are_not_dropped_as_copies_of_it_or_of_each_other(tmp_path, labels):
+    dog, bird = sound("dog", 0, 3.4), sound("bird", 1, 3.4)
+    both = np.pad(dog + bird, (0, RATE // 5)) / 2  # long enough to be scored as multi
+    run = curated(tmp_path, {"dog": (dog, labels[0]), "bird": (bird, labels[1]), "both": (both, labels[1])})
+    assert run.clips["copy_group"].n_unique() == 1
+    assert by_name(run.clips.filter(verdict="single"), "dropped") == {"dog": False, "bird": False}
+
+
 def test_a_class_that_always_hisses_is_not_noisy(tmp_path):
     def hissing(seed):
         return np.pad(sound("dog", seed, 0.5), 12_000) + np.random.default_rng(seed).normal(0, 0.015, 32_000)

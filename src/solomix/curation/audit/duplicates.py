@@ -1,7 +1,7 @@
 """Among clips that share sound, name the best and point the others at it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -37,11 +37,17 @@ def duplicates(clips: pl.DataFrame, signatures: pl.Series) -> pl.DataFrame:
     ranked = _best_first(
         clips.drop("embedding").with_columns(is_excerpt=is_excerpt), {*pairs["row"], *pairs["other_row"]}
     )
-    keepers = _keepers(ranked, links)
-    is_single = (clips["verdict"] == "single").to_numpy()
-    # A solo excerpt of a recording that is not solo would be lost with it, so one such excerpt stays.
-    orphans = [row for row in ranked if is_single[row] and is_excerpt[row] and not is_single[keepers[row]]]
-    stand_ins = [row for row, keeper in _keepers(orphans, links).items() if row == keeper]
+    is_single, labels = (clips["verdict"] == "single").to_numpy(), clips["label"].to_list()
+
+    def may_relay(keeper: int, between: int, other: int) -> bool:
+        """A mixture shares sound with each of its sources, but they are not copies of each other."""
+        is_mixture = not is_single[between] and (is_single[keeper] or is_single[other])
+        return not is_mixture and _agree(labels[keeper], labels[other])
+
+    keepers = _keepers(ranked, links, may_relay)
+    # A solo clip whose sound is in a recording that is not would be lost with it, so one such clip stays.
+    orphans = [row for row in ranked if is_single[row] and not is_single[keepers[row]]]
+    stand_ins = [row for row, keeper in _keepers(orphans, links, may_relay).items() if row == keeper]
 
     groups, best_of = linked_groups(clips.height, pairs), dict[int, int]()
     best, kept = np.full((2, clips.height), np.nan)
@@ -69,13 +75,17 @@ def _are_one_sound(clips: pl.DataFrame, pairs: pl.DataFrame) -> np.ndarray:
     """
     ends = [clips.select("label", "embedding")[pairs[name]] for name in ("row", "other_row")]
     labels = zip(*(end["label"].to_list() for end in ends), strict=True)
-    agree = np.array([not (a and b) or too_alike(ancestry(a), ancestry(b)) for a, b in labels], bool)
+    agree = np.array([_agree(*pair) for pair in labels], bool)
     rows = np.flatnonzero(~agree & np.all([end["embedding"].is_not_null() for end in ends], axis=0))
     if len(rows):
         sample = clips["embedding"].drop_nulls().gather_every(1 + clips.height // ROWS_AT_ONCE)
         ones, others = (as_matrix(end["embedding"][rows]) for end in ends)
         agree[rows] = cosines(ones, others, centre_of(as_matrix(sample))) >= MIN_COSINE_DESPITE_LABELS
     return agree
+
+
+def _agree(label: str | None, other: str | None) -> bool:
+    return not (label and other) or too_alike(ancestry(label), ancestry(other))
 
 
 def _best_first(clips: pl.DataFrame, rows: Iterable[int]) -> list[int]:
@@ -95,7 +105,9 @@ def _best_first(clips: pl.DataFrame, rows: Iterable[int]) -> list[int]:
     return clips.with_row_index("row")[list(rows)].sort(merits, nulls_last=True)["row"].to_list()
 
 
-def _keepers(ranked: Collection[int], links: Links) -> dict[int, int]:
+def _keepers(
+    ranked: Collection[int], links: Links, may_relay: Callable[[int, int, int], bool]
+) -> dict[int, int]:
     """For each row, the best one that holds most of its sound, which may be itself.
 
     What each link lacks is added up, so that a chain of overlapping slices does not collapse into its first.
@@ -107,7 +119,8 @@ def _keepers(ranked: Collection[int], links: Links) -> dict[int, int]:
         keepers[keeper], reached = keeper, [(keeper, 0.0)]
         for row, lacking in reached:
             for other, more in links[row]:
-                if other in allowed and other not in keepers and lacking + more <= MAX_OWN_SHARE:
+                is_free = other in allowed and other not in keepers and lacking + more <= MAX_OWN_SHARE
+                if is_free and (row == keeper or may_relay(keeper, row, other)):
                     keepers[other] = keeper
                     reached.append((other, lacking + more))
     return keepers
