@@ -29,8 +29,10 @@ def score_by_peak(pieces, detector):
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
     monkeypatch.setattr(verdicts, "score_stream", score_by_peak)
+    # A pure tone has no landmarks, so its copies would be found only by chance.
+    sound = tone(500, 4) + np.random.default_rng(0).normal(0, 0.02, 4 * RATE)
     for name, p_single in SCORES.items():
-        save(tmp_path / "corpus" / name, tone(500, 4, peak=p_single))
+        save(tmp_path / "corpus" / name, sound * p_single / sound.max())
     return tmp_path / "corpus"
 
 
