@@ -31,6 +31,7 @@ from solomix.io.ranges import file_state
 from solomix.io.remote import FileState, listings
 
 MISSING = "0|missing"  # also for a file that cannot be read; decoding gives the reason
+FILE_PART = r"^([^|]*\|[^|]*)"  # "size|hash", in a clip's fingerprint or a stamp
 # A run stores a clip's results under a `stamp`: the clip's fingerprint, "|" and its id.
 CLIP_OF_STAMP = pl.col("stamp").str.splitn("|", 5).struct.field("field_4")
 
@@ -91,7 +92,7 @@ def has_changed(paths: pl.Series | Sequence[str], stored: pl.Series | Sequence[s
     It is false for a file that is missing, and where nothing is stored.
     """
     paths = pl.Series(paths, dtype=pl.String)
-    before = pl.Series(stored, dtype=pl.String).str.extract(r"^([^|]*\|[^|]*)")
+    before = pl.Series(stored, dtype=pl.String).str.extract(FILE_PART)
     files = pl.DataFrame({"path": paths, "before": before, "now": file_fingerprints(paths)})
     differs = ((files["now"] != before) & (files["now"] != MISSING)).fill_null(False)
     is_other = cache(_is_other_content)
@@ -104,7 +105,7 @@ def with_current_stamps(results: pl.DataFrame, files: pl.DataFrame) -> pl.DataFr
     if "path" not in files.columns or not results["stamp"].str.contains(r"^\d+\|[^|]*-").any():
         return results
     by_time = pl.Series([_fingerprint_by_time(path) for path in files["path"]], dtype=pl.String)
-    old = by_time + files["stamp"].str.replace(r"^[^|]*\|[^|]*", "")
+    old = by_time + files["stamp"].str.replace(FILE_PART, "")
     return results.with_columns(pl.col("stamp").replace(old, files["stamp"]))
 
 

@@ -7,7 +7,7 @@ from solomix.audio import levels
 from solomix.audio.decode import DECODER_VERSION, stream_audio
 from solomix.corpus.clip_cache import ClipCache, Silent, for_each_clip, report_left_out
 from solomix.corpus.copies import find_copies, linked_groups
-from solomix.corpus.fingerprints import MISSING, fingerprinted
+from solomix.corpus.fingerprints import FILE_PART, MISSING, fingerprinted
 from solomix.corpus.signatures import SIGNATURE_RATE_HZ, SIGNATURE_VERSION, Signer
 from solomix.io.folders import cache_folder
 
@@ -44,7 +44,7 @@ def _overlapping_rows(files: pl.DataFrame) -> pl.DataFrame:
     """Pairs that link the stretches which overlap in one file, or in files with the same bytes."""
     stretches = files.select(
         row=pl.int_range(pl.len()),
-        file=pl.col("fingerprint").str.extract(r"^([^|]*\|[^|]*)"),
+        file=pl.col("fingerprint").str.extract(FILE_PART),
         start_s=pl.col("start_s").fill_null(0),
         end_s=pl.col("end_s").fill_null(np.inf),
     )

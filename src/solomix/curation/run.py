@@ -11,6 +11,7 @@ import polars as pl
 from solomix.audio.decode import stream_audio
 from solomix.audio.spectrogram import RATE_HZ
 from solomix.corpus.decisions import REVIEW_FILE, Decision, DecisionLog
+from solomix.corpus.fingerprints import FILE_PART
 from solomix.corpus.flags import FLAGS, MODEL_LABELLED, is_audited
 from solomix.corpus.readers.results import with_provenance
 from solomix.corpus.reviewed import (
@@ -194,7 +195,7 @@ def write_run(
 
     scores, scorer, newly_scored = score_corpus(clips, out, options.detector_path, engine)
     verdicts, segments = decided(scores, options.threshold, options.max_duration_s)
-    added = added.with_columns(fingerprint=scores["stamp"].str.extract(r"^([^|]*\|[^|]*)"))  # the file's part
+    added = added.with_columns(fingerprint=scores["stamp"].str.extract(FILE_PART))
     facts = clips.select("clip_id", "label", "labels", f"^{MAY_BE}$").hstack(verdicts)
     findings, segments = audit(facts, scores, segments, options.drop)
     added = added.hstack(findings)

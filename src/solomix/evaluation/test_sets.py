@@ -16,6 +16,7 @@ from solomix.corpus.table import MIXTURES_FILE
 from solomix.errors import SolomixError
 from solomix.evaluation.benchmark import Benchmark, Case
 from solomix.messages import some_of
+from solomix.mixing.recipe import BACKGROUND
 from solomix.mixing.sets import MixtureSet
 from solomix.tables.user_tables import read_user_table
 
@@ -81,7 +82,7 @@ def _solomix_cases(folder: Path) -> list[Case]:
             row["query"],
             row["query_is_absent"],
             max(row["level_db"][1:], default=None),
-            row["distances"][-1] == "background",
+            row["distances"][-1] == BACKGROUND,
         )
         for row in MixtureSet.open(folder).table.drop("recipe", "activity_s").iter_rows(named=True)
     ]
@@ -109,7 +110,7 @@ def _exported_cases(folder: Path, split: str | None) -> list[Case]:
                     stems[0].get("label"),
                     mixture.get("query", stems[0].get("caption_1")),
                     mixture.get("query_is_absent") == "true",
-                    has_background=stems[-1].get("distance") == "background",
+                    has_background=stems[-1].get("distance") == BACKGROUND,
                 )
             )
     return cases

@@ -1,13 +1,14 @@
 """A separator's record of the recordings that it trained on, which tells when it is scored on them."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
-from solomix.corpus.fingerprints import MISSING, file_fingerprints
+from solomix.corpus.fingerprints import FILE_PART, MISSING, file_fingerprints
 from solomix.corpus.readers.files import real_paths
 from solomix.corpus.readers.rows import OWN_RECORDING
 from solomix.corpus.splits import HAS_NO_ORIGIN
@@ -66,7 +67,7 @@ def _files_of_stems(benchmark: Benchmark) -> list[list[list[str]]]:
 
 def _own_fingerprint(stem: Stem) -> list[str]:
     """Its file's, which is its clip's without the stretch. Recipes of version 1 have none."""
-    return ["|".join(stem.fingerprint.split("|")[:2])] if stem.fingerprint else []
+    return re.findall(FILE_PART, stem.fingerprint or "")
 
 
 def _paths_by_clip(mixtures: MixtureSet) -> dict[str, str]:

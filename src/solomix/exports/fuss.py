@@ -3,6 +3,7 @@
 from solomix.exports.format import Draft, Format
 from solomix.exports.items import Item
 from solomix.messages import log
+from solomix.mixing.recipe import BACKGROUND
 
 DURATION_S = 10
 MAX_SOURCES = 4
@@ -13,7 +14,7 @@ def _files(item: Item, number: int) -> list[str]:
     # Every FUSS example has one background. Where a mixture has none, its base stands for it.
     distances = item.mixture["distances"] if item.mixture else []
     roles = [f"foreground{index}" for index in range(len(item.sounds) - 1)]
-    roles.insert(distances.index("background") if "background" in distances else 0, "background0")
+    roles.insert(distances.index(BACKGROUND) if BACKGROUND in distances else 0, "background0")
     return [f"{example}.wav", *(f"{example}_sources/{role}_sound.wav" for role in roles)]
 
 

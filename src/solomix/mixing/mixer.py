@@ -25,7 +25,7 @@ from solomix.mixing.default_scene import DefaultSampler
 from solomix.mixing.forks import fork_safely
 from solomix.mixing.mixture import Mixture
 from solomix.mixing.own_recipes import OwnSampler, RecipeLike, SamplerFunction
-from solomix.mixing.recipe import Recipe, Stem
+from solomix.mixing.recipe import BACKGROUND, Recipe, Stem
 from solomix.mixing.render import render
 from solomix.mixing.scenes.reading import SceneLike, load_scene
 from solomix.mixing.scenes.sampler import SceneSampler
@@ -165,7 +165,7 @@ class Mixer:
             raise SolomixError(
                 f"{clip_id} has no sound from {start_s:g} s on. Lower start_s, or raise duration_s."
             )
-        caption, distance = pool.descriptions[pool.described[row][0]], "background" if is_background else None
+        caption, distance = pool.descriptions[pool.described[row][0]], BACKGROUND if is_background else None
         where = clip_id, start, count, round(onset_s * bank.rate_hz)
         at = None if position is None else Position(*map(float, position))
         if at and not at.distance_m > 0:
